@@ -1,0 +1,81 @@
+"""Looking into a user's model without disturbing it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from grokmetrics._support import checks
+
+Weights = nn.Module | Mapping[str, Tensor]
+
+_WRAPPER_NAMES = {"_orig_mod", "module", "_checkpoint_wrapped_module"}
+
+
+def unwrap(model: nn.Module) -> nn.Module:
+    """The module under `torch.compile` and DDP, so that measuring neither recompiles nor syncs."""
+    if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
+        return unwrap(model.module)
+    inner = model._modules.get("_orig_mod")
+    return model if inner is None else unwrap(inner)
+
+
+def bare_name(name: str) -> str:
+    return ".".join(part for part in name.split(".") if part not in _WRAPPER_NAMES)
+
+
+def resolve(name: str, names: Collection[str], kind: str) -> str:
+    """The one of `names` that the user means, whatever wrappers have inserted."""
+    if name in names:
+        return name
+    matches = [found for found in names if bare_name(found) == bare_name(name)]
+    if len(matches) != 1:
+        raise ValueError(
+            f'"{name}" names no single {kind}. Pass one of the nearest: '
+            f"{checks.nearest(name, names)}."
+        )
+    return matches[0]
+
+
+def device_of(model: nn.Module, default: torch.device) -> torch.device:
+    return next((parameter.device for parameter in model.parameters()), default)
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode without gradients. Each submodule then gets its own mode back."""
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        model.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        # Through train(), which modules may override; parents come first, so children win.
+        for module, training in modes:
+            if module.training != training:
+                module.train(training)
+
+
+def logits_of(output: Any, position: int | None = None) -> Tensor:
+    """The logits in a tensor, a tuple that starts with them, a mapping or an output object."""
+    if isinstance(output, Tensor):
+        logits: Any = output
+    elif isinstance(output, Mapping):
+        logits = output.get("logits")
+    else:
+        logits = getattr(output, "logits", output[0] if isinstance(output, tuple | list) else None)
+    if not isinstance(logits, Tensor):
+        raise TypeError(
+            f"The model returned a {type(output).__name__} without logits. Return a tensor, a "
+            'tuple that starts with one, or something that holds it as "logits".'
+        )
+    if position is None:
+        return logits
+    if logits.ndim != 3 or not -logits.shape[1] <= position < logits.shape[1]:
+        raise ValueError(
+            f"position is {position}, but the logits have shape {tuple(logits.shape)}. Pass it "
+            "only for logits (examples, positions, classes), and within the positions."
+        )
+    return logits[:, position]

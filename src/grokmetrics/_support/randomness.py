@@ -1,0 +1,44 @@
+"""The global random generators of Python, NumPy and torch, as one state."""
+
+# ruff: noqa: NPY002  (the legacy global generator is the subject here)
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def get_state() -> dict[str, Any]:
+    """Holds only types that load with `weights_only=True`."""
+    numpy_state: Any = np.random.get_state()
+    name, keys, *rest = numpy_state
+    return {
+        "python": random.getstate(),
+        "numpy": (name, keys.tolist(), *rest),
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+    }
+
+
+def set_state(state: dict[str, Any]) -> None:
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])
+    torch.set_rng_state(state["torch"])
+    torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+
+
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+@contextmanager
+def preserved() -> Iterator[None]:
+    state = get_state()
+    try:
+        yield
+    finally:
+        set_state(state)

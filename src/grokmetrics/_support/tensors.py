@@ -1,0 +1,81 @@
+"""Tensor arithmetic that holds for any dtype, memory layout and sharding."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = Tensor | NDArray[Any]
+
+# A float32 sum drifts as it grows, so only this many terms are ever added in float32.
+_ROW = 256
+# Tensors that must be converted or copied first are taken this many elements at a time.
+_PIECE = 2**18
+
+
+def as_tensor(array: Array) -> Tensor:
+    if isinstance(array, Tensor):
+        return whole(array.detach())
+    return torch.from_numpy(np.array(array))  # a copy: torch refuses reversed views
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    return hasattr(tensor, "device_mesh")  # importing DTensor to ask would cost half a second
+
+
+def local(tensor: Any) -> Tensor:
+    """This rank's part of a tensor, sharing its storage."""
+    part: Tensor = tensor.to_local() if is_sharded(tensor) else tensor
+    return part
+
+
+def whole(tensor: Any) -> Tensor:
+    """All of a tensor. Every rank must call this together if the tensor is sharded."""
+    gathered: Tensor = tensor.full_tensor() if is_sharded(tensor) else tensor
+    return gathered
+
+
+def is_writer() -> bool:
+    """Whether this is the one process of a distributed job that writes files and logs."""
+    group = torch.distributed
+    return not (group.is_available() and group.is_initialized()) or group.get_rank() == 0
+
+
+def total_norm(tensors: Iterable[Any]) -> Tensor:
+    """The float64 norm of all the tensors, left on their device. Call it under `no_grad`."""
+    groups: dict[tuple[Any, ...], list[Tensor]] = {}
+    for tensor in tensors:
+        sharding = (tensor.device_mesh, tensor.placements) if is_sharded(tensor) else (None, ())
+        groups.setdefault((tensor.device, *sharding), []).extend(_row_norms(local(tensor)))
+    total = None
+    for (_, mesh, placements), rows in groups.items():
+        norm: Tensor = torch.linalg.vector_norm(torch.cat(rows), dtype=torch.float64)
+        for dimension, placement in enumerate(placements):
+            if not placement.is_replicate():
+                torch.distributed.all_reduce(norm.square_(), group=mesh.get_group(dimension))
+                norm.sqrt_()
+        total = norm if total is None else torch.hypot(total, norm.to(total.device))
+    return torch.zeros((), dtype=torch.float64) if total is None else total
+
+
+def _row_norms(tensor: Tensor) -> Iterator[Tensor]:
+    if tensor.is_sparse:
+        tensor = tensor.coalesce().values()
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    size = tensor.numel()
+    if not (tensor.is_contiguous() and tensor.dtype in (torch.float32, torch.float64)):
+        if size > _PIECE:
+            longest = tensor.shape.index(max(tensor.shape))
+            for piece in tensor.chunk(size // _PIECE + 1, longest):
+                yield from _row_norms(piece)
+            return
+        tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32)).contiguous()
+    if tail := size % _ROW:
+        tensor, rest = tensor.view(-1).split_with_sizes([size - tail, tail])
+        yield rest  # each value is its own row
+    if size != tail or not size:
+        yield torch.linalg.vector_norm(tensor.view(-1, _ROW), dim=1)

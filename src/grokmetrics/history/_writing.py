@@ -1,0 +1,69 @@
+"""Writing rows as CSV or JSON Lines, all at once or as they come."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from grokmetrics._support.files import PathLike, replacing
+from grokmetrics.history._columns import CHUNK_ROWS
+
+Row = Mapping[str, Any]
+
+# A spreadsheet would run a name that starts with one of these. An apostrophe keeps it text.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def is_csv(path: PathLike) -> bool:
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".csv", ".jsonl"):
+        raise ValueError(f"path is {str(path)!r}. End it in .csv or .jsonl.")
+    return suffix == ".csv"
+
+
+def write(path: PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    as_csv, remaining = is_csv(path), iter(rows)
+    with replacing(path) as file:
+        if as_csv:
+            names = [f"'{name}" if name.startswith(FORMULA_STARTS) else name for name in columns]
+            file.write(_csv_lines([["step", *names]]))
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            file.write(_encode(chunk, columns, as_csv))
+
+
+class Stream:
+    """Keeps a file equal to a growing history, with one small write for each row."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path, self._as_csv = Path(path).resolve(), is_csv(path)
+        self._columns: Sequence[str] | None = None
+        self._last_step, self._last_size = -1, 0
+
+    def update(self, columns: Sequence[str], rows: Iterable[Row], last: Row) -> None:
+        line = _encode([last], columns, self._as_csv)
+        is_current, self._columns = columns == self._columns, None  # stale if the write fails
+        if is_current and self.path.exists():
+            with self.path.open("r+b", buffering=0) as file:
+                file.seek(-self._last_size if last["step"] == self._last_step else 0, io.SEEK_END)
+                file.write(line)
+                file.truncate()
+        else:
+            write(self.path, columns, rows)
+        self._columns, self._last_step, self._last_size = columns, last["step"], len(line)
+
+
+def _encode(rows: list[Row], columns: Sequence[str], as_csv: bool) -> bytes:
+    if not as_csv:
+        return "".join(json.dumps(row) + "\n" for row in rows).encode()
+    names = ["step", *columns]
+    cells = (map(row.get, names) for row in rows)
+    return _csv_lines([json.dumps(v) if type(v) is list else v for v in row] for row in cells)
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
