@@ -1,0 +1,23 @@
+"""The input that both models share."""
+
+import torch
+from torch import Tensor
+
+from grokmetrics.models._kernels import is_eager_cpu
+
+
+def pair_rows(pairs: Tensor, modulus: int) -> Tensor:
+    """Each operand's row in a table that holds both operands' rows in turn: 2 * token + side."""
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.is_floating_point():
+        raise ValueError(
+            f"inputs are {pairs.dtype} of shape {tuple(pairs.shape)}. Pass integers (n, 2)."
+        )
+    # Elsewhere reading the values would stall the device, and the lookup refuses them anyway.
+    if is_eager_cpu(pairs) and len(pairs):
+        low, high = pairs.numpy().min(), pairs.numpy().max()
+        if low < 0 or high >= modulus:
+            raise ValueError(
+                f"inputs hold tokens from {low} to {high}, but the model's modulus is {modulus}. "
+                f"Pass tokens from 0 to {modulus - 1}, or build the model with the task's modulus."
+            )
+    return torch.arange(2, device=pairs.device).add(pairs, alpha=2)

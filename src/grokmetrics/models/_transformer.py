@@ -1,0 +1,78 @@
+"""The transformer of Nanda et al. (2023)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from grokmetrics._support import checks
+from grokmetrics.models._kernels import gather_sum, linear
+from grokmetrics.models._pairs import pair_rows
+
+
+class OneLayerTransformer(nn.Module):
+    """One causal layer on the tokens [a, b, =], read at the last position.
+
+    Positions are learned, there is no LayerNorm, only the ReLU MLP has biases (zero at first),
+    and the readout is untied. Weights start normal with deviation `1 / sqrt(embed_dim)`.
+    `embed.weight` has `modulus + 1` rows, of which the last is "=".
+
+    Only the last position is computed. Its query is the same for every input, so scores and
+    values are tables over (token, position), and everything linear is applied to those tables
+    before they are gathered. Forward hooks on `activation` see the true (n, hidden_dim)
+    pre-activations and activations; the other submodules are read, not called.
+
+    Source: Nanda et al. (2023), "Progress measures for grokking via mechanistic
+    interpretability", arXiv:2301.05217.
+
+    Examples:
+        >>> OneLayerTransformer(113)(torch.tensor([[3, 57]])).shape
+        torch.Size([1, 113])
+    """
+
+    def __init__(
+        self, modulus: int = 113, *, embed_dim: int = 128, heads: int = 4, hidden_dim: int = 512
+    ) -> None:
+        super().__init__()
+        self.modulus = checks.integer("modulus", modulus, 2)
+        self.heads = checks.integer("heads", heads, 1)
+        if checks.integer("embed_dim", embed_dim, 1) % heads:
+            raise ValueError(f"heads is {heads}. Pass a divisor of embed_dim, {embed_dim}.")
+        self.embed = nn.Embedding(modulus + 1, embed_dim)
+        self.position = nn.Embedding(3, embed_dim)
+        self.query = nn.Linear(embed_dim, embed_dim, bias=False)
+        self.key = nn.Linear(embed_dim, embed_dim, bias=False)
+        self.value = nn.Linear(embed_dim, embed_dim, bias=False)
+        self.output = nn.Linear(embed_dim, embed_dim, bias=False)
+        self.mlp_in = nn.Linear(embed_dim, checks.integer("hidden_dim", hidden_dim, 1))
+        self.activation = nn.ReLU()
+        self.mlp_out = nn.Linear(hidden_dim, embed_dim)
+        self.readout = nn.Linear(embed_dim, modulus, bias=False)
+        for name, parameter in self.named_parameters():
+            nn.init.normal_(parameter, std=0 if name.endswith("bias") else embed_dim**-0.5)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Maps residues (n, 2) to logits (n, modulus)."""
+        embed, position, heads = self.embed.weight, self.position.weight, self.heads
+        equals = embed[-1] + position[2]
+        # "=" comes first, so that a token past the modulus falls off the table's end.
+        tokens = torch.cat([equals[None], (embed[:-1, None] + position[:2]).flatten(0, 1)])
+        rows = F.pad(pair_rows(inputs, self.modulus) + 1, (1, 0))  # (n, 3)
+
+        query = (self.query.weight @ equals).view(heads, 1, -1) / (len(equals) // heads) ** 0.5
+        scores = tokens @ (query @ self.key.weight.view(heads, -1, len(equals)))[:, 0].T
+        attention = F.embedding(rows.T, scores).softmax(0).transpose(0, 1).flatten(1)
+        slots = (rows[..., None] * heads + torch.arange(heads, device=rows.device)).flatten(1)
+        values = F.linear(tokens, self.value.weight).unflatten(1, (heads, -1))
+
+        def from_residual(weight: Tensor, bias: Tensor) -> Tensor:
+            """A linear map of the residual stream after attention."""
+            per_head = (weight @ self.output.weight).unflatten(1, (heads, -1))
+            table = torch.einsum("thv,ohv->tho", values, per_head)
+            # Each head's attention sums to one, so constants can ride in the table.
+            table = table + (weight @ equals + bias) / heads
+            return gather_sum(table.flatten(0, 1), slots, attention)
+
+        readout = self.readout.weight
+        hidden = self.activation(from_residual(self.mlp_in.weight, self.mlp_in.bias))
+        skip = from_residual(readout, readout @ self.mlp_out.bias)
+        return linear(hidden, readout @ self.mlp_out.weight) + skip
