@@ -1,0 +1,7 @@
+"""Wrappers around any torch optimizer. They nest, and behave as optimizers themselves."""
+
+from grokmetrics.optim._decay import DecoupledDecay, L2Penalty
+from grokmetrics.optim._gradients import Grokfast, OrthogonalGradients
+from grokmetrics.optim._projection import NormProjection
+
+__all__ = ["DecoupledDecay", "Grokfast", "L2Penalty", "NormProjection", "OrthogonalGradients"]

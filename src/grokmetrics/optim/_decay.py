@@ -1,0 +1,129 @@
+"""Two ways to pull weights toward zero."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from grokmetrics._support import checks
+from grokmetrics._support.tensors import local
+from grokmetrics.optim._wrapper import OptimizerWrapper, layers
+
+
+class _Decay(OptimizerWrapper):
+    _key: str  # where each parameter group holds its strength
+    _fields = ("strength",)
+
+    def __init__(self, optimizer: Optimizer, strength: float | Sequence[float]) -> None:
+        super().__init__(optimizer)
+        if any(type(layer) is type(self) for layer in layers(optimizer)):
+            raise ValueError(f"optimizer already has a {type(self).__name__}. Wrap it only once.")
+        groups = self.param_groups
+        per_group = list(strength) if isinstance(strength, Sequence) else [strength] * len(groups)
+        if len(per_group) != len(groups):
+            raise ValueError(
+                f"strength is {strength!r}, but the optimizer has {len(groups)} parameter "
+                "groups. Pass one number, or one for each group."
+            )
+        per_group = [checks.number("strength", value) for value in per_group]
+        self.strength = per_group if isinstance(strength, Sequence) else per_group[0]
+        for group, value in zip(groups, per_group, strict=True):
+            self._check(group, group["params"] if value else [])
+        for group, value in zip(groups, per_group, strict=True):
+            group[self._key] = value
+
+    def _check(self, group: dict[str, Any], parameters: list[Tensor]) -> None:
+        name = type(self).__name__
+        if group.get("weight_decay"):
+            raise ValueError(
+                f"optimizer already decays, with weight_decay={group['weight_decay']}, and "
+                f"{name} would add to it. Build it with weight_decay=0."
+            )
+        for parameter in parameters:
+            if parameter.requires_grad and parameter.dtype in (torch.float16, torch.bfloat16):
+                raise ValueError(
+                    f"optimizer holds {parameter.dtype} weights, in which a step of {name} "
+                    "rounds away to nothing. Keep the weights in float32 and use autocast."
+                )
+
+    def _strength_of(self, group: dict[str, Any]) -> float:
+        if self._key not in group and isinstance(self.strength, list):
+            raise ValueError(
+                f"strength was given per group, and a new group has none. "
+                f'Give the group a "{self._key}" entry.'
+            )
+        return checks.number(self._key, group.get(self._key, self.strength))
+
+    def _decaying(self) -> Iterator[tuple[dict[str, Any], float, list[Tensor]]]:
+        for group in self.param_groups:
+            # As in torch's optimizers, a parameter without a gradient sits the step out.
+            parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
+            if parameters and (strength := self._strength_of(group)):
+                self._check(group, parameters)
+                yield group, strength, parameters
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group({**param_group, self._key: self._strength_of(param_group)})
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        strengths = [self._strength_of(group) for group in self.param_groups]
+        super().load_state_dict(state_dict)
+        for group, strength in zip(self.param_groups, strengths, strict=True):
+            group.setdefault(self._key, strength)  # the state may be an unwrapped optimizer's
+
+
+class DecoupledDecay(_Decay):
+    """Weight decay apart from the gradient: `w *= 1 - lr * strength`, before the inner step.
+
+    Around Adam this is AdamW (Loshchilov and Hutter 2019, arXiv:1711.05101).
+
+    Args:
+        optimizer: Any torch optimizer that does not decay already.
+        strength: One number, or one for each parameter group. Each group keeps its own under
+            the key "decoupled_decay", where it can be changed like "lr".
+
+    Examples:
+        >>> w = torch.tensor([3.0, 4.0], requires_grad=True)
+        >>> optimizer = DecoupledDecay(torch.optim.SGD([w], lr=0.1), 0.5)
+        >>> w.sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([2.7500, 3.7000])
+    """
+
+    _key = "decoupled_decay"
+
+    def _before_step(self) -> None:
+        for group, strength, parameters in self._decaying():
+            torch._foreach_mul_([local(w) for w in parameters], 1 - group["lr"] * strength)
+
+
+class L2Penalty(_Decay):
+    """The loss term `strength / 2 * |w|²`, as `grad += strength * w` before the inner step.
+
+    Around Adam this is `Adam(weight_decay=strength)`. The penalty then passes through Adam's
+    normalisation, so it acts quite unlike `DecoupledDecay` of the same strength.
+
+    Args:
+        optimizer: Any torch optimizer that does not decay already.
+        strength: One number, or one for each parameter group. Each group keeps its own under
+            the key "l2_penalty".
+
+    Examples:
+        >>> w = torch.tensor([3.0, 4.0], requires_grad=True)
+        >>> optimizer = L2Penalty(torch.optim.SGD([w], lr=0.1), 0.5)
+        >>> w.sum().backward()
+        >>> optimizer.step()
+        >>> w.detach()
+        tensor([2.7500, 3.7000])
+    """
+
+    _key = "l2_penalty"
+
+    def _before_step(self) -> None:
+        for group, strength, parameters in self._decaying():
+            gradients = [local(self._dense_gradient(w)) for w in parameters]
+            alpha = -strength if group.get("maximize") else strength
+            torch._foreach_add_(gradients, [local(w) for w in parameters], alpha=alpha)

@@ -1,0 +1,53 @@
+"""Holding the weights on a sphere."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from grokmetrics._support import checks
+from grokmetrics._support.tensors import local, total_norm
+from grokmetrics.optim._wrapper import OptimizerWrapper
+
+
+class NormProjection(OptimizerWrapper):
+    """Holds the global norm fixed: `w *= norm / |w|`, on construction and after every step.
+
+    One factor scales all the optimizer's trainable parameters. Frozen ones are neither counted
+    nor scaled. Source: Liu, Michaud and Tegmark (2022), "Omnigrok", arXiv:2210.01117.
+
+    Examples:
+        >>> w = torch.tensor([3.0, 4.0], requires_grad=True)
+        >>> optimizer = NormProjection(torch.optim.SGD([w], lr=0.1), 10)
+        >>> w.detach()
+        tensor([6., 8.])
+    """
+
+    _fields = ("norm",)
+
+    def __init__(self, optimizer: Optimizer, norm: float) -> None:
+        super().__init__(optimizer)
+        self.norm = checks.number("norm", norm, above=True)
+        with torch.no_grad():
+            found = total_norm(self._trainable()).item()
+            if not 0 < found < math.inf:
+                raise ValueError(
+                    f"The optimizer's trainable weights have norm {found}, and no factor takes "
+                    f"that to {norm}. Start from finite weights that are not all zero."
+                )
+            # Restored weights are on the sphere already, and rescaling would move their last bits.
+            if not math.isclose(found, self.norm, rel_tol=2e-7):
+                self._after_step()
+
+    def _trainable(self) -> list[Tensor]:
+        return [parameter for parameter in self._parameters() if parameter.requires_grad]
+
+    def _after_step(self) -> None:
+        weights = self._trainable()
+        found = total_norm(weights)
+        if found.is_cpu and not found:
+            raise ValueError("The weights are all zero after this step. Lower the learning rate.")
+        factor = self.norm / found  # stays a tensor, so that a GPU is never waited for
+        for weight in weights:
+            local(weight).mul_(factor.to(weight.device))
