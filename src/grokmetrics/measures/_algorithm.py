@@ -1,0 +1,176 @@
+"""Which algorithm a network runs: the measures of Zhong et al. (2023), arXiv:2306.17844."""
+
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from grokmetrics._support import checks
+from grokmetrics._support.modules import evaluating, logits_of
+from grokmetrics._support.tensors import Array
+from grokmetrics.measures._ablation import private_copy
+from grokmetrics.measures._basis import Basis, residue_order
+from grokmetrics.measures._fourier import checked_matrix, wave_share
+from grokmetrics.measures._logits import checked_logits, pair_logits
+from grokmetrics.measures._table import EmbeddingTable
+
+
+def distance_irrelevance(
+    logits: Array, *, basis: Basis = "plain", difference: bool = False
+) -> float:
+    """How little the correct logit depends on a - b: near 0 for Pizza, near 1 for Clock.
+
+    The mean over d of the correct logit's deviation among pairs with a - b = d, divided by its
+    deviation over all pairs. These are population deviations of the uncentred correct logit,
+    as in the values that Zhong et al. (2023) publish. It is NaN if that logit never varies.
+
+    Args:
+        logits: (p, p, classes), indexed [a, b].
+        basis: "log" for multiplication and division.
+        difference: For subtraction and division, where a + b and a - b swap roles.
+
+    Examples:
+        >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
+        >>> angle = 2 * torch.pi / 11
+        >>> pizza = torch.cos(angle * (a - b) / 2).abs() * torch.cos(angle * (a + b - c))
+        >>> round(distance_irrelevance(pizza), 4)
+        0.0
+    """
+    cube = checked_logits(logits)
+    correct = cube[_by_distance(cube, basis, difference)].double()
+    return (correct.std(1, correction=0).mean() / correct.std(correction=0)).item()
+
+
+def gradient_symmetricity(
+    model: nn.Module,
+    table: EmbeddingTable,
+    *,
+    samples: int = 100,
+    seed: int = 0,
+    suffix: tuple[int, ...] = (),
+    position: int | None = None,
+) -> float:
+    """The mean cosine between a logit's gradients with respect to the two operands' embeddings.
+
+    The mean is over random (a, b, class) with a ≠ b, where the gradients of the table's rows a
+    and b are the operands' own. A model that sums its embeddings gives 1 by construction.
+    `suffix` and `position` are those of `pair_logits`. Source: Zhong et al. (2023).
+
+    Examples:
+        >>> model = nn.Sequential(nn.EmbeddingBag(7, 4, mode="sum"), nn.Tanh(), nn.Linear(4, 7))
+        >>> round(gradient_symmetricity(model, EmbeddingTable("0.weight", 7)), 4)
+        1.0
+    """
+    twin = private_copy(model)
+    blocks = table._blocks(twin)
+    first, second = blocks[0], blocks[-1]
+    sources = [first.tensor.requires_grad_(), second.tensor.requires_grad_()]
+    uses = sum(p is first.tensor for _, p in twin.named_parameters(remove_duplicate=False))
+    if uses > 1:
+        raise ValueError(
+            f'"{first.name}" is tied to another parameter, so its gradient is not the operands\' '
+            "alone. Pass a copy of the model with the weights untied."
+        )
+    order = residue_order(table.modulus, table.basis)
+    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    cosines = []
+    with evaluating(twin), torch.enable_grad():
+        for _ in range(checks.integer("samples", samples, 1)):
+            a, b = torch.randperm(len(order), generator=generator)[:2].tolist()
+            answer = int(torch.randint(table.modulus, (), generator=generator))
+            tokens = torch.tensor([[order[a], order[b], *suffix]], device=first.tensor.device)
+            logit = logits_of(twin(tokens), position)[..., answer]
+            if logit.numel() != 1:
+                raise ValueError("The model returned logits for each position. Pass position=-1.")
+            left, right = torch.autograd.grad(logit.sum(), sources)
+            left, right = first.read(left)[a].double(), second.read(right)[b].double()
+            cosines.append(left @ right / (left.norm() * right.norm()))
+    return torch.stack(cosines).nanmean().item()  # a zero gradient has no direction
+
+
+def circularity(matrix: Array) -> float:
+    """The strongest frequency's share of power, averaged over four principal components.
+
+    It is 1 when each of the leading components of the matrix (modulus, width) is a pure wave.
+    A matrix of lower rank averages over those that it has. Source: Zhong et al. (2023).
+
+    Examples:
+        >>> angles = torch.arange(11.0) * 2 * torch.pi / 11
+        >>> round(circularity(torch.stack([angles.cos(), angles.sin()], 1)), 4)
+        1.0
+    """
+    rows = checked_matrix(matrix).double()
+    if not rows.isfinite().all() or (rows == rows[0]).all():
+        return math.nan
+    components, sizes, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
+    count = int((sizes[:4] > 1e-6 * sizes[0]).sum())
+    return sum(wave_share(components[:, [i]], k=1) for i in range(count)) / count
+
+
+class Algorithm(NamedTuple):
+    """The verdict of `clock_or_pizza`, with its reason and the numbers behind it."""
+
+    name: Literal["clock", "pizza", "undetermined"]
+    reason: str
+    accuracy: float
+    circularity: float
+    distance_irrelevance: float
+    gradient_symmetricity: float
+
+
+def clock_or_pizza(
+    model: nn.Module,
+    table: EmbeddingTable,
+    *,
+    difference: bool = False,
+    seed: int = 0,
+    suffix: tuple[int, ...] = (),
+    position: int | None = None,
+) -> Algorithm:
+    """Clock, Pizza or undetermined, by the thresholds of Zhong et al. (2023).
+
+    Only a network that gets every pair right, with circularity of at least 0.995, is judged.
+    Pizza has distance irrelevance under 0.4 and symmetricity over 0.98. Clock has irrelevance
+    over 0.6, where their phase diagrams split, and symmetricity of at most 0.98. Most networks
+    are neither, and the thresholds were not calibrated on MLPs that concatenate.
+
+    In a `Tracker`, record the numbers: the verdict is text.
+
+    Examples:
+        >>> from grokmetrics import EmbeddingMLP
+        >>> clock_or_pizza(EmbeddingMLP(7), EmbeddingTable("embed.weight", 7)).name
+        'undetermined'
+    """
+    logits = pair_logits(model, table.modulus, suffix=suffix, position=position)
+    a, b, answer = _by_distance(logits, table.basis, difference)
+    accuracy = (logits.argmax(2)[a, b] == answer).double().mean().item()
+    circular = circularity(table(model))
+    irrelevance = distance_irrelevance(logits, basis=table.basis, difference=difference)
+    symmetry = gradient_symmetricity(model, table, seed=seed, suffix=suffix, position=position)
+    evidence = f"irrelevance is {irrelevance:.2f} and symmetricity {symmetry:.2f}"
+
+    name: Literal["clock", "pizza", "undetermined"] = "undetermined"
+    if accuracy < 1:
+        reason = f"accuracy over all pairs is {accuracy:.4f}, not 1"
+    elif not circular >= 0.995:
+        reason = f"circularity is {circular:.3f}, under 0.995"
+    elif irrelevance < 0.4 and symmetry > 0.98:
+        name, reason = "pizza", evidence
+    elif irrelevance > 0.6 and symmetry <= 0.98:
+        name, reason = "clock", evidence
+    else:
+        reason = f"{evidence}, which fits neither"
+    return Algorithm(name, reason, accuracy, circular, irrelevance, symmetry)
+
+
+def _by_distance(cube: Tensor, basis: Basis, difference: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Every a, b and answer, arranged so that each row holds the pairs of one distance."""
+    if cube.shape[2] < len(cube):
+        raise ValueError(
+            f"logits have shape {tuple(cube.shape)}. Pass at least {len(cube)} classes."
+        )
+    order = torch.tensor(residue_order(len(cube), basis), device=cube.device)
+    i = torch.arange(len(order), device=cube.device)
+    j = i[:, None] - i if difference else i - i[:, None]
+    return order[i], order[j % len(i)], order[(i - j if difference else i + j) % len(i)]

@@ -1,0 +1,149 @@
+"""The progress measures of Nanda et al. (2023)."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from grokmetrics._support import checks
+from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics.measures._basis import Basis, residue_order
+from grokmetrics.measures._evaluation import count_correct
+from grokmetrics.measures._fourier import checked_frequencies, keep_frequencies
+from grokmetrics.measures._logits import checked_logits
+
+
+class ControlledScore(NamedTuple):
+    """Loss and accuracy for the chosen frequencies, and for as many others drawn at random."""
+
+    loss: float
+    accuracy: float
+    control_loss: float
+    control_accuracy: float
+
+
+def restricted_loss(
+    logits: Array,
+    frequencies: Iterable[int],
+    inputs: Array,
+    labels: Array,
+    *,
+    basis: Basis = "plain",
+    difference: bool = False,
+    seed: int = 0,
+) -> ControlledScore:
+    """The score when each class's logits keep only their mean and some waves in a + b.
+
+    The logits are projected on cos and sin of `2πk(a + b) / p` for each k in `frequencies`: two
+    directions per frequency, as in the code of Nanda et al. (2023). The projection averages over
+    all pairs, which leaks training answers into test cells, so that even a lookup table scores
+    well. Only the gap to the control is evidence of a circuit.
+
+    Args:
+        logits: (p, p, classes), from `pair_logits`.
+        frequencies: Fixed from the final model, they use hindsight. Taken from the current
+            model, they change what the curve means from step to step. The choice is yours.
+        inputs: The pairs (n, 2) to score.
+        labels: Their labels (n,).
+        basis: "log" for multiplication and division. Pairs with a zero are then left out.
+        difference: Waves in a - b, for subtraction and division.
+        seed: Draws the control, from the other frequencies as far as there are enough.
+
+    Examples:
+        >>> from grokmetrics import modular_addition
+        >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
+        >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
+        >>> restricted_loss(clock, [3], *modular_addition(11).test).accuracy
+        1.0
+    """
+    return _controlled(logits, frequencies, inputs, labels, basis, difference, seed, exclude=False)
+
+
+def excluded_loss(
+    logits: Array,
+    frequencies: Iterable[int],
+    inputs: Array,
+    labels: Array,
+    *,
+    basis: Basis = "plain",
+    difference: bool = False,
+    seed: int = 0,
+) -> ControlledScore:
+    """The score when the waves that `restricted_loss` keeps are all removed. Means stay.
+
+    Score it on training pairs: it rises as the network comes to rely on those waves. The
+    arguments are those of `restricted_loss`. Source: Nanda et al. (2023).
+
+    Examples:
+        >>> from grokmetrics import modular_addition
+        >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
+        >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
+        >>> score = excluded_loss(clock, [3], *modular_addition(11).train)
+        >>> round(score.loss, 4), score.control_accuracy  # log(11), and unharmed
+        (2.3979, 1.0)
+    """
+    return _controlled(logits, frequencies, inputs, labels, basis, difference, seed, exclude=True)
+
+
+def _controlled(
+    logits: Array,
+    frequencies: Iterable[int],
+    inputs: Array,
+    labels: Array,
+    basis: Basis,
+    difference: bool,
+    seed: int,
+    *,
+    exclude: bool,
+) -> ControlledScore:
+    cube = checked_logits(logits)
+    modulus, flat = len(cube), cube.flatten(0, 1)
+    order = torch.tensor(residue_order(modulus, basis), device=cube.device)
+    period = len(order)
+    chosen = checked_frequencies(frequencies, period)
+    cells, answers = _checked_cells(cube, inputs, labels)
+
+    # Waves in a + b see only each diagonal's mean, so the projection is a filter on those means.
+    index = torch.arange(period, device=cube.device)
+    partners = index - index[:, None] if difference else index[:, None] - index
+    members = order * modulus + order[partners % period]  # (diagonal, a)
+    means = F.embedding_bag(members, flat, mode="sum").double() / period
+    diagonal = torch.full((modulus**2,), -1, device=cube.device)
+    diagonal[members] = index[:, None]
+    inside = diagonal[cells] >= 0
+    cells, answers = cells[inside], answers[inside]
+
+    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    shuffled = (torch.randperm(period // 2, generator=generator) + 1).tolist()
+    control = sorted(shuffled, key=chosen.__contains__)[: len(chosen)]
+    scores = []
+    for waves in (chosen, control):
+        kept = keep_frequencies(means, waves)
+        if exclude:
+            removed, totals = kept - means.mean(0), kept.new_zeros(2)
+            for cell, answer in zip(cells.split(1024), answers.split(1024), strict=True):
+                rest = flat.index_select(0, cell).double()
+                rest -= removed.index_select(0, diagonal[cell])
+                loss = F.cross_entropy(rest, answer, reduction="sum")
+                totals += torch.stack([loss, count_correct(rest, answer)])
+        else:
+            rows = diagonal[cells]
+            hits = (kept.argmax(1)[rows] == answers).sum(dtype=torch.float64)
+            totals = torch.stack([-kept.log_softmax(1)[rows, answers].sum(), hits])
+        scores += (totals / len(cells)).tolist()
+    return ControlledScore(*scores)
+
+
+def _checked_cells(cube: Tensor, inputs: Array, labels: Array) -> tuple[Tensor, Tensor]:
+    pairs, answers = as_tensor(inputs).to(cube.device), as_tensor(labels).to(cube.device)
+    if answers.ndim != 1 or not len(answers) or pairs.shape != (len(answers), 2):
+        raise ValueError(
+            f"inputs have shape {tuple(pairs.shape)} and labels {tuple(answers.shape)}. "
+            "Pass pairs (n, 2) and labels (n,)."
+        )
+    for name, values, size in (("inputs", pairs, len(cube)), ("labels", answers, cube.shape[2])):
+        for end in values.aminmax():
+            checks.integer(f"One of {name}", end.item(), 0, size - 1)
+    return pairs[:, 0].long() * len(cube) + pairs[:, 1], answers.long()

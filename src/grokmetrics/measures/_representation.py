@@ -1,0 +1,196 @@
+"""Measures that need no Fourier basis, and so suit real tasks."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from grokmetrics._support import checks
+from grokmetrics._support.modules import evaluating, resolve, unwrap
+from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics.measures._ablation import private_copy
+from grokmetrics.measures._evaluation import BATCH_SIZE, batches
+from grokmetrics.measures._table import EmbeddingTable, overwrite
+
+_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU)
+
+
+def effective_rank(matrix: Array) -> float:
+    """`exp(entropy(s / sum(s)))` over the singular values s of a matrix (m, n).
+
+    The values are not squared: that variant and the stable rank are other quantities. It is NaN
+    for a zero or non-finite matrix. Source: Roy and Vetterli (2007).
+
+    Examples:
+        >>> round(effective_rank(torch.diag(torch.tensor([2.0, 2.0, 2.0, 0.0]))), 4)
+        3.0
+    """
+    tensor = as_tensor(matrix).double()
+    if tensor.ndim != 2:
+        raise ValueError(f"matrix has shape {tuple(tensor.shape)}. Flatten it to two axes.")
+    if not tensor.isfinite().all():
+        return math.nan
+    values = torch.linalg.svdvals(tensor if len(tensor) >= tensor.shape[1] else tensor.T)
+    return float(torch.special.entr(values / values.sum()).sum().exp())
+
+
+def softmax_collapse(logits: Array, *, dtype: torch.dtype | None = None) -> float:
+    """The share of samples whose `sum(exp(z - max z))` rounds to exactly 1.
+
+    Such a sample's correct class gets no gradient. Source: Prieto et al. (2025).
+
+    Args:
+        logits: (..., classes).
+        dtype: The dtype in which the loss is computed. By default, that of the logits.
+
+    Examples:
+        >>> logits = torch.tensor([[20.0, 0.0], [5.0, 0.0]])
+        >>> softmax_collapse(logits), softmax_collapse(logits, dtype=torch.float64)
+        (0.5, 0.0)
+    """
+    z = as_tensor(logits)
+    z = z.to(dtype or z.dtype)
+    return ((z - z.amax(-1, keepdim=True)).exp_().sum(-1) == 1).double().mean().item()
+
+
+class Sparsity(NamedTuple):
+    """`inactive` is a share of all activations, and `dead` a share of the units."""
+
+    inactive: float
+    dead: float
+
+
+def activation_sparsity(
+    model: nn.Module,
+    inputs: Array,
+    *,
+    layers: Sequence[str] | None = None,
+    unit_axis: int = -1,
+    batch_size: int = BATCH_SIZE,
+) -> Sparsity:
+    """The share of pre-activations that are at most 0, and of units for which all are.
+
+    Args:
+        model: Any module.
+        inputs: (n, ...).
+        layers: Names of modules whose outputs are pre-activations. By default, the inputs of
+            every ReLU, LeakyReLU, GELU, SiLU and ELU module.
+        unit_axis: The axis that runs over units: 1 for a convolution's channels.
+        batch_size: The examples in one forward pass.
+
+    Examples:
+        >>> activation_sparsity(nn.ReLU(), torch.tensor([[1.0, -1.0], [-1.0, -1.0]]))
+        Sparsity(inactive=0.75, dead=0.5)
+    """
+    model = unwrap(model)
+    active: list[Tensor] = []
+    total = 0
+    with _watching_signs(model, layers) as signs_of:
+        for batch in batches(model, inputs, batch_size):
+            signs = [s.movedim(unit_axis, -1).flatten(0, -2) for s in signs_of(batch)]
+            total += sum(s.numel() for s in signs)
+            active.append(torch.cat([s.sum(0, dtype=torch.int32) for s in signs]))
+    per_unit = torch.stack(active).sum(0)
+    return Sparsity(1 - per_unit.sum().item() / total, (per_unit == 0).double().mean().item())
+
+
+def local_complexity(
+    model: nn.Module,
+    inputs: Array,
+    *,
+    table: EmbeddingTable | None = None,
+    radius: float = 0.05,
+    points: int = 16,
+    layers: Sequence[str] | None = None,
+    seed: int = 0,
+    batch_size: int = BATCH_SIZE,
+) -> float:
+    """The mean number of units whose pre-activation changes sign around an input.
+
+    Around each input it takes the points ± r along `points / 2` random orthonormal directions.
+    Source: Humayun, Balestriero and Baraniuk (2024), arXiv:2402.15555.
+
+    Args:
+        model: Any module.
+        inputs: Real values (n, ...), or tokens.
+        table: For tokens: the embedding, each row of which is moved by r.
+        radius: r, as a share of the root mean square norm of the inputs or the table's rows.
+            An absolute r would mistake a shrinking embedding for growing complexity.
+        points: An even number, at most twice the dimension.
+        layers: As for `activation_sparsity`.
+        seed: Draws the directions.
+        batch_size: The examples in one forward pass.
+
+    Examples:
+        >>> local_complexity(nn.ReLU(), torch.tensor([[1.0, 0.0, -1.0]]), points=6)
+        1.0
+    """
+    samples = as_tensor(inputs)
+    if table is None and not samples.is_floating_point():
+        raise ValueError(f"inputs are {samples.dtype} tokens. Pass their embedding as table=.")
+    model = unwrap(model) if table is None else private_copy(model)
+    blocks = [] if table is None else table._blocks(model)
+    centres = samples.flatten(1) if table is None else table(model)
+    if checks.integer("points", points, 2, 2 * centres.shape[1]) % 2:
+        raise ValueError(f"points is {points}. Pass an even number.")
+    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    # Each token has directions of its own, so that an example's operands move independently.
+    shape = (1 if table is None else len(centres), centres.shape[1], points // 2)
+    frames = torch.linalg.qr(torch.randn(shape, generator=generator)).Q.to(centres)
+    r = checks.number("radius", radius, above=True) * centres.square().sum(1).mean().sqrt()
+    moves = r * torch.cat([frames, -frames], 2).movedim(2, 0)
+
+    def signs_at(batch: Tensor, move: Tensor) -> Tensor:
+        if table is None:
+            batch = batch + move.view(batch.shape[1:]).to(batch)
+        else:
+            overwrite(blocks, centres + move)
+        return torch.cat([signs.flatten() for signs in signs_of(batch)])
+
+    crossings = 0
+    with _watching_signs(model, layers) as signs_of:
+        for batch in batches(model, samples, batch_size):
+            first = signs_at(batch, moves[0])
+            changed = torch.zeros_like(first)
+            for move in moves[1:]:
+                changed |= signs_at(batch, move) ^ first
+            crossings += int(changed.count_nonzero())
+    return crossings / len(samples)
+
+
+@contextmanager
+def _watching_signs(
+    model: nn.Module, layers: Sequence[str] | None
+) -> Iterator[Callable[[Tensor], list[Tensor]]]:
+    """Yields a function from a batch to `pre-activation > 0`, one tensor for each layer call."""
+    signs: list[Tensor] = []
+
+    def on_input(module: nn.Module, args: tuple[Any, ...]) -> None:
+        signs.append(args[0] > 0)
+
+    def on_output(module: nn.Module, args: Any, output: Tensor) -> None:
+        signs.append(output > 0)
+
+    def signs_of(batch: Tensor) -> list[Tensor]:
+        signs.clear()
+        model(batch)
+        if not signs:
+            raise ValueError(
+                f"layers is {layers}, and the model called no such module. Pass layers=[...], "
+                "the names of modules whose outputs are pre-activations."
+            )
+        return list(signs)
+
+    modules = dict(model.named_modules())
+    with ExitStack() as hooks, evaluating(model):
+        if layers is None:
+            for module in modules.values():
+                if isinstance(module, _ACTIVATIONS):
+                    hooks.callback(module.register_forward_pre_hook(on_input).remove)
+        for name in [layers] if isinstance(layers, str) else layers or ():
+            module = modules[resolve(name, modules, "module")]
+            hooks.callback(module.register_forward_hook(on_output).remove)
+        yield signs_of
