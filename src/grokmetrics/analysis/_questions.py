@@ -1,0 +1,202 @@
+"""The four questions that "The fading slate" puts to any claim of delayed generalisation."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from grokmetrics.analysis._events import SPIKE_STEPS, find_events, loss_interval
+from grokmetrics.analysis._series import first_step, if_present, observed
+from grokmetrics.analysis._times import GrokkingTimes, grokking_times, summarize_times
+from grokmetrics.history import History
+
+
+class _HasSettings(Protocol):
+    @property
+    def settings(self) -> Mapping[str, Any]: ...
+    @property
+    def history(self) -> History: ...
+
+
+class _Run(NamedTuple):
+    settings: Mapping[str, Any]
+    history: History
+    times: GrokkingTimes
+
+
+class Answer(NamedTuple):
+    """A `question`, its `answer` and the `evidence`; if "unknown", the `next_run` to make."""
+
+    question: str
+    answer: Literal["yes", "no", "mixed", "unknown"]
+    evidence: str
+    next_run: str | None = None
+
+    def __str__(self) -> str:
+        advice = f" Next: {self.next_run}" if self.next_run else ""
+        return f"{self.question} {self.answer.capitalize()}. {self.evidence}{advice}"
+
+
+def four_questions(
+    runs: History | Iterable[_HasSettings],
+    *,
+    norm_limits: Collection[str] = ("weight_decay", "decay", "l2", "norm"),
+    data_size: Collection[str] = ("train_fraction", "fraction", "train_size"),
+    structure: str = "wave_share",
+) -> list[Answer]:
+    """Answers on the norm limit, early structure, data size and optimizer instability.
+
+    Runs are compared only where their other settings agree, "seed" and "steps" aside, and a run
+    that ended early counts only as far as it went. Source: Mahapatra (2026), part 7.
+
+    Args:
+        runs: One history, or a sweep's results.
+        norm_limits: The settings that limit the norm. 0, None or absence means no limit.
+        data_size: The settings that give the amount of training data.
+        structure: The column that measures internal structure.
+
+    Examples:
+        >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 1}])
+        >>> four_questions(run)[2].next_run
+        'Repeat the run with a larger and a smaller training set.'
+    """
+    given = [({}, runs)] if isinstance(runs, History) else [(r.settings, r.history) for r in runs]
+    if not given:
+        raise ValueError("runs is empty. Pass a history, or a sweep's results.")
+    timed = [_Run(settings, history, grokking_times(history)) for settings, history in given]
+    limits, sizes = ([n] if isinstance(n, str) else n for n in (norm_limits, data_size))
+    return [
+        _norm_limit(timed, limits),
+        _structure(timed, structure),
+        _data_size(timed, sizes),
+        _instability(timed),
+    ]
+
+
+def _matched(runs: list[_Run], varied: Collection[str]) -> Iterable[list[_Run]]:
+    groups: dict[str, list[_Run]] = {}
+    for run in runs:
+        others = {n: v for n, v in run.settings.items() if n not in (*varied, "seed", "steps")}
+        groups.setdefault(repr(sorted(others.items())), []).append(run)
+    return groups.values()
+
+
+def _agreement(findings: list[bool]) -> Literal["yes", "no", "mixed"]:
+    return "yes" if all(findings) else "mixed" if any(findings) else "no"
+
+
+def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
+    question = "Does generalisation need a limit on the norm?"
+    needed: list[bool] = []
+    wait = max((run.times.generalized or 0 for run in runs), default=0)
+    for group in _matched(runs, names):
+        limited = [r for r in group if any(map(r.settings.get, names))]
+        free = [r for r in group if not any(map(r.settings.get, names))]
+        if not any(name in run.settings for run in group for name in names):
+            continue  # nothing says whether these had a limit
+        times = [r.times.generalized for r in limited if r.times.generalized is not None]
+        for control in free:
+            if control.times.generalized is not None:
+                needed.append(False)
+            elif times and control.times.last_step >= max(times):
+                needed.append(True)
+    if needed:
+        evidence = (
+            f"Of {len(needed)} runs without a limit, {needed.count(False)} generalised, and "
+            f"{sum(needed)} outlasted a matching limited run's generalisation and did not."
+        )
+        return Answer(question, _agreement(needed), evidence)
+    if not any(run.times.generalized is not None for run in runs):
+        return Answer(question, "unknown", "No run generalised.", "Train longer, with decay.")
+    evidence = "No run without a limit is there to serve as the control."
+    first = next(run for run in runs if run.times.generalized is not None)
+    steps, norm = if_present(first.history, "weight_norm")
+    if len(steps) and first.times.delay:
+        ends = np.interp([first.times.memorized or 0, first.times.generalized or 0], steps, norm)
+        evidence += f" During the delay the norm went from {ends[0]:.3g} to {ends[1]:.3g}."
+    advice = f"Repeat the run with no decay and no held norm, for over {wait:,} steps."
+    return Answer(question, "unknown", evidence, advice)
+
+
+def _structure(runs: list[_Run], column: str) -> Answer:
+    question = "Does internal structure move before accuracy?"
+    delayed = [run for run in runs if (run.times.delay or 0) > 0]
+    if not delayed:
+        advice = "Train longer, or on less data if accuracy rose at once."
+        return Answer(question, "unknown", "No run generalised after a delay.", advice)
+    changes = []
+    for run in delayed:
+        fitted = run.times.memorized or 0
+        steps, test = observed(run.history, "test_accuracy")
+        rising = first_step(steps, (steps > fitted) & (test > np.interp(fitted, steps, test) + 0.1))
+        at, values = if_present(run.history, column)
+        quiet = values[(at >= fitted) & (at < (rising or 0))]
+        if len(quiet) >= 2 and quiet[0]:
+            changes.append(quiet[-1] / quiet[0] - 1)
+    if not changes:
+        evidence = f"{column} has no two rows between memorising and the rise of test accuracy."
+        return Answer(question, "unknown", evidence, f"Repeat the run, logging {column} densely.")
+    moved = [abs(change) >= 0.05 for change in changes]
+    evidence = (
+        f"Between memorising and the first 10 points of test accuracy, {column} moved by 5% or "
+        f"more in {sum(moved)} of {len(moved)} runs (median {np.median(changes):+.0%})."
+    )
+    return Answer(question, _agreement(moved), evidence)
+
+
+def _data_size(runs: list[_Run], names: Collection[str]) -> Answer:
+    question = "Does more data make it generalise sooner?"
+    sooner, example = [], ""
+    for group in _matched(runs, names):
+        by_size: dict[float, list[GrokkingTimes]] = {}
+        for run in group:
+            for name in set(names).intersection(run.settings):
+                by_size.setdefault(run.settings[name], []).append(run.times)
+        if len(by_size) < 2:
+            continue
+        # Each size's median lies between two steps: equal if it was reached, else open above.
+        spans = {}
+        for size, times in sorted(by_size.items()):
+            median, last = summarize_times(times).median, max(t.last_step for t in times)
+            spans[size] = (last + 1, np.inf) if median is None else (median, median)
+        for less, more in itertools.combinations(spans.values(), 2):
+            if more[1] < less[0] or less[1] <= more[0]:
+                sooner.append(more[1] < less[0])
+                example = "; ".join(
+                    f"{size:g}: {f'{low:,}' if low == high else f'not by {low - 1:,}'}"
+                    for size, (low, high) in spans.items()
+                )
+    if not sooner:
+        evidence = "No two matching runs of different size can be ranked."
+        advice = "Repeat the run with a larger and a smaller training set."
+        return Answer(question, "unknown", evidence, advice)
+    evidence = (
+        f"The larger set was sooner in {sum(sooner)} of {len(sooner)} comparisons "
+        f"(median step by size, in one series: {example})."
+    )
+    return Answer(question, _agreement(sooner), evidence)
+
+
+def _instability(runs: list[_Run]) -> Answer:
+    question = "Does optimizer instability come before generalisation?"
+    judged = [run for run in runs if run.times.generalized is not None] or runs
+    unstable = []
+    for run in judged:
+        before = run.history.until(run.times.generalized or run.times.last_step)
+        interval = loss_interval(before, run.times.memorized or 0)
+        if find_events(before).of("slingshot"):
+            unstable.append(True)
+        elif run.times.memorized is not None and interval is not None and interval <= SPIKE_STEPS:
+            unstable.append(False)
+    if not unstable:
+        evidence = (
+            "No slingshot shows, but no fitted run logs its loss often enough to rule one out."
+        )
+        advice = f"Repeat the run, logging train_loss every {SPIKE_STEPS} steps or less."
+        return Answer(question, "unknown", evidence, advice)
+    evidence = f"Slingshots show in {sum(unstable)} of the {len(unstable)} runs that can tell."
+    if judged[0].times.generalized is None:
+        return Answer(question, "unknown", f"{evidence} None generalised.", "Train longer.")
+    advice = "Repeat with SGD or a float64 loss, to see if generalisation survives without them."
+    return Answer(question, _agreement(unstable), evidence, advice if any(unstable) else None)

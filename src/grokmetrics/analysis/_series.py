@@ -1,0 +1,38 @@
+"""Reading the standard columns for analysis."""
+
+import numpy as np
+
+from grokmetrics.history import History
+from grokmetrics.history._columns import Floats, Steps
+
+Series = tuple[Steps, Floats]
+
+
+def observed(history: History, name: str) -> Series:
+    """A column's steps and values, NaN left out. Accuracies must be fractions."""
+    if not isinstance(history, History):
+        raise TypeError(f"history is a {type(history).__name__}. Pass a History.")
+    steps, values = history.series(name)
+    known = ~np.isnan(values)
+    if not known.all():
+        steps, values = steps[known], values[known]
+    if name.endswith("accuracy") and values.max(initial=0) > 1 + 1e-6:
+        raise ValueError(
+            f'"{name}" reaches {values.max():g}, but accuracies are fractions. Divide it by 100.'
+        )
+    return steps, values
+
+
+def if_present(history: History, name: str) -> Series:
+    if isinstance(history, History) and name not in history:
+        return np.empty(0, np.int64), np.empty(0)
+    return observed(history, name)
+
+
+def first_step(steps: Steps, condition: np.ndarray) -> int | None:
+    return int(steps[condition.argmax()]) if condition.any() else None
+
+
+def reaches(values: Floats, threshold: float) -> np.ndarray:
+    """`values >= threshold`, allowing for 0.95 having passed through float32."""
+    return values >= threshold - 1e-7

@@ -1,0 +1,8 @@
+"""Measuring on a schedule."""
+
+from grokmetrics.tracking._replay import replay
+from grokmetrics.tracking._schedule import log_spaced
+from grokmetrics.tracking._snapshot import snapshot
+from grokmetrics.tracking._tracker import Tracker
+
+__all__ = ["Tracker", "log_spaced", "replay", "snapshot"]

@@ -1,0 +1,38 @@
+"""The arrays that the report draws."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+
+from grokmetrics._support import checks
+from grokmetrics.measures import EmbeddingTable, circle, fourier_power
+
+
+def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module], dict[str, Any]]:
+    """A measure of the table's spectrum and circles, for the report's training slider.
+
+    Under the name "embedding" it records `embedding_spectrum` (frequencies,),
+    `embedding_frequencies` (circles,), strongest first, and `embedding_circles`
+    (circles, modulus, 2).
+
+    Examples:
+        >>> from grokmetrics import Tracker
+        >>> model, table = nn.Embedding(59, 8), EmbeddingTable("weight", 59)
+        >>> tracker = Tracker(model, measures={"embedding": snapshot(table)})
+        >>> tracker.record(0)
+        >>> tracker.history["embedding_circles"].shape
+        (1, 3, 59, 2)
+    """
+    checks.integer("circles", circles, 1)
+
+    def measure(model: nn.Module) -> dict[str, Any]:
+        matrix = table(model)
+        power = fourier_power(matrix)
+        strongest = (power[1:].argsort(descending=True, stable=True)[:circles] + 1).tolist()
+        points = torch.stack([circle(matrix, frequency) for frequency in strongest])
+        # Four decimals are plenty to draw, and keep logs a third of the size.
+        return {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
+
+    return measure
