@@ -1,0 +1,101 @@
+"""Grokking diagnostics for PyTorch that attach to your own model and loop."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from grokmetrics import measures
+from grokmetrics._version import __version__
+from grokmetrics.analysis import (
+    find_events,
+    four_questions,
+    grokking_times,
+    stopping_advice,
+    summarize_times,
+    table_or_rule,
+)
+from grokmetrics.data import Examples, Task, modular_addition, modular_task
+from grokmetrics.history import History
+from grokmetrics.measures import (
+    EmbeddingTable,
+    ablate,
+    ablation_curve,
+    chance_wave_share,
+    distance_irrelevance,
+    drop_frequencies,
+    evaluate,
+    fourier_power,
+    keep_frequencies,
+    parameter_norms,
+    top_frequencies,
+    wave_share,
+    weight_norm,
+)
+from grokmetrics.models import EmbeddingMLP, OneLayerTransformer
+from grokmetrics.optim import (
+    DecoupledDecay,
+    Grokfast,
+    L2Penalty,
+    NormProjection,
+    OrthogonalGradients,
+)
+from grokmetrics.report import Report
+from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
+from grokmetrics.training import Run, SweepResults, grid, sweep, train, train_stacked
+
+if TYPE_CHECKING:
+    from grokmetrics import plot as plot
+
+__all__ = [
+    "DecoupledDecay",
+    "EmbeddingMLP",
+    "EmbeddingTable",
+    "Examples",
+    "Grokfast",
+    "History",
+    "L2Penalty",
+    "NormProjection",
+    "OneLayerTransformer",
+    "OrthogonalGradients",
+    "Report",
+    "Run",
+    "SweepResults",
+    "Task",
+    "Tracker",
+    "__version__",
+    "ablate",
+    "ablation_curve",
+    "chance_wave_share",
+    "distance_irrelevance",
+    "drop_frequencies",
+    "evaluate",
+    "find_events",
+    "four_questions",
+    "fourier_power",
+    "grid",
+    "grokking_times",
+    "keep_frequencies",
+    "log_spaced",
+    "measures",
+    "modular_addition",
+    "modular_task",
+    "parameter_norms",
+    "replay",
+    "snapshot",
+    "stopping_advice",
+    "summarize_times",
+    "sweep",
+    "table_or_rule",
+    "top_frequencies",
+    "train",
+    "train_stacked",
+    "wave_share",
+    "weight_norm",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # It needs matplotlib, so it loads on first use.
+        if name == "plot":
+            return importlib.import_module("grokmetrics.plot")
+        raise AttributeError(f"module 'grokmetrics' has no attribute {name!r}")

@@ -1,0 +1,168 @@
+"""The `grokmetrics` command."""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NoReturn
+
+from grokmetrics import measures
+from grokmetrics._support.weights_file import read_checkpoint, weights_in
+from grokmetrics._version import __version__
+from grokmetrics.analysis import grokking_times
+from grokmetrics.history import History
+from grokmetrics.report import Report
+from grokmetrics.report._findings import has_accuracies
+from grokmetrics.report._report import named_runs
+from grokmetrics.training import Run, SweepResults
+from grokmetrics.training._results import run_files
+
+Output = tuple[dict[str, Any], str]  # for --json, and for people
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        data, text = options.command(options)
+    except (OSError, ValueError, TypeError, KeyError, ImportError) as error:
+        message = error.args[0] if isinstance(error, KeyError) else error
+        print("grokmetrics:", *str(message).split(), file=sys.stderr)
+        return 1
+    # Through a round trip that turns NaN, which JSON lacks, into null.
+    strict = json.loads(json.dumps(data), parse_constant=lambda _: None)
+    print(json.dumps(strict, indent=2) if options.json else text)
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="grokmetrics", description="Grokking diagnostics.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="{report,inspect}")
+
+    report = commands.add_parser("report", help="findings and an HTML page, from logs or a sweep")
+    report.set_defaults(command=_report)
+    report.add_argument("paths", nargs="+", type=Path, help="log files, or sweep folders")
+    report.add_argument("-o", "--output", default="report.html", help="default: report.html")
+    report.add_argument("--title", default="Grokking report")
+    report.add_argument("--budget", type=int, help="the last step that you would pay for")
+    report.add_argument(
+        "--column", action="append", default=[], metavar="OLD=NEW", help="rename a log's column"
+    )
+    report.add_argument(
+        "--percent",
+        action=argparse.BooleanOptionalAction,
+        help="whether accuracies are in percent, where a log leaves that unclear",
+    )
+
+    inspect = commands.add_parser("inspect", help="norms and spectrum of a checkpoint")
+    inspect.set_defaults(command=_inspect)
+    inspect.add_argument("checkpoint", type=Path, help="a torch or safetensors file")
+    inspect.add_argument("--table", help="the embedding's name; without it, likely ones are listed")
+    inspect.add_argument("--modulus", type=int, help="the number of residues")
+    inspect.add_argument("--axis", type=int, help="the axis that runs over tokens")
+    inspect.add_argument("--offset", type=int, help="the index of residue 0")
+    inspect.add_argument("--basis", choices=["plain", "log"], default="plain")
+    inspect.add_argument("-k", type=int, default=5, help="the waves in the share (default: 5)")
+    inspect.add_argument("--key", help="where the checkpoint holds its state dict")
+
+    for command in (report, inspect):
+        command.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _report(options: argparse.Namespace) -> Output:
+    for rename in options.column:
+        if "=" not in rename:
+            raise ValueError(
+                f"--column is {rename!r}. Pass OLD=NEW, such as val_acc=test_accuracy."
+            )
+    columns = dict(rename.rsplit("=", 1) for rename in options.column)
+    runs: dict[str, Run] = {}
+    for path in options.paths:
+        if path.is_dir() and run_files(path):
+            prefix = f"{path}: " if len(options.paths) > 1 else ""
+            runs |= {
+                prefix + name: run for name, run in named_runs(SweepResults.load(path)).items()
+            }
+        else:
+            runs[str(path)] = Run({}, History.load(path, columns=columns, percent=options.percent))
+    report = Report(runs, title=options.title, budget=options.budget)
+    report.save(options.output)
+    data = {
+        "report": options.output,
+        "runs": [
+            {
+                "name": name,
+                "settings": run.settings,
+                **(asdict(grokking_times(run.history)) if has_accuracies(run.history) else {}),
+                "findings": report.findings[name],
+            }
+            for name, run in runs.items()
+        ],
+        "questions": [answer._asdict() for answer in report.answers],
+    }
+    return data, f"{report}\n\nWrote {options.output}"
+
+
+def _inspect(options: argparse.Namespace) -> Output:
+    weights = weights_in(read_checkpoint(options.checkpoint), options.checkpoint, options.key)
+    norms = measures.parameter_norms(weights)
+    data: dict[str, Any] = {"weight_norm": math.hypot(*norms.values()), "norms": norms}
+    width = max(map(len, norms), default=0)
+    lines = [f"Norm {data['weight_norm']:.6g}, over every floating-point tensor, buffers too:"]
+    lines += [f"  {name:{width}}  {norm:10.4f}" for name, norm in norms.items()]
+
+    if options.table is None:
+        shapes = {name: tuple(w.shape) for name, w in weights.items() if w.ndim == 2}
+        data["likely_tables"] = likely = _likely_tables(shapes, options.modulus)
+        lines.append("\nLikely tables. For a spectrum, add --table NAME --modulus P:")
+        lines += [f"  {name}  {shape}" for name, shape in likely.items()] or ["  none"]
+        return data, "\n".join(lines)
+
+    if options.modulus is None:
+        raise ValueError("--table needs --modulus, the number of residues.")
+    layout = {"axis": options.axis, "offset": options.offset, "basis": options.basis}
+    try:
+        matrix = measures.EmbeddingTable(options.table, options.modulus, **layout)(weights)
+    except ValueError as error:
+        message = str(error).replace("axis=", "--axis ").replace(", offset=", " offset=")
+        raise ValueError(message.replace("offset=", "--offset ")) from None
+    power = measures.fourier_power(matrix)
+    top = measures.top_frequencies(matrix, options.k)
+    share = measures.wave_share(matrix, options.k)
+    chance = measures.chance_wave_share(*matrix.shape, options.k)
+    data |= {"table": options.table, "wave_share": share, "chance_wave_share": chance}
+    data |= {"top_frequencies": top, "fourier_power": power.tolist()}
+    lines.append(
+        f"\n{options.table}: the top {options.k} frequencies, {', '.join(map(str, top))}, hold "
+        f"{share:.3f} of the power; chance gives {chance:.3f}."
+    )
+    waves = (power[1:] / power[1:].sum()).nan_to_num()
+    bars = (40 * waves / waves.max()).nan_to_num().round().int().tolist()
+    lines += [f"  {f:4}  {waves[f - 1]:.3f}  {'#' * bar}".rstrip() for f, bar in enumerate(bars, 1)]
+    return data, "\n".join(lines)
+
+
+def _likely_tables(
+    shapes: dict[str, tuple[int, ...]], modulus: int | None
+) -> dict[str, tuple[int, ...]]:
+    """Matrices named like a token embedding or sized like one, or else every matrix."""
+    sizes = () if modulus is None else (modulus, modulus + 1, modulus + 2, 2 * modulus)
+    likely = {
+        name: shape
+        for name, shape in shapes.items()
+        if (
+            "pos" not in name.lower()
+            and any(word in name.lower() for word in ("emb", "wte", "w_e"))
+        )
+        or any(length in sizes for length in shape)
+    }
+    return likely or shapes

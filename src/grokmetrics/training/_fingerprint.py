@@ -1,0 +1,132 @@
+"""Telling whether a function is still the one that made a stored result."""
+
+import dis
+import functools
+import hashlib
+import itertools
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+_COLLECTING = {"append", "add", "extend"}
+_ATOMS = (int, float, complex, str, bytes, range, PurePath, np.generic, torch.dtype, torch.device)
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of a value, which for a function follows what it refers to.
+
+    That is its bytecode, defaults and closure, and the globals that it names, through the user's
+    own functions, classes and modules. Installed libraries count by name alone, and comments,
+    layout and the function's location do not count.
+    """
+    digest = hashlib.sha256()
+    for part in _parts(value, {}):
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()[:16]
+
+
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    if value is None or isinstance(value, _ATOMS):
+        yield value
+    elif isinstance(value, torch.Tensor):
+        flat = value.detach().cpu().to_dense().flatten().contiguous()
+        yield from (value.dtype, value.shape, flat.view(torch.uint8).numpy().tobytes())
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        yield from (value.dtype, value.shape, value.tobytes())
+    elif isinstance(value, set | frozenset):
+        yield sorted(map(fingerprint, value))
+    elif id(value) in seen:
+        yield "again"
+    else:
+        # Tuples are shared or not at the compiler's whim, and cannot form a cycle alone.
+        if not isinstance(value, tuple):
+            seen[id(value)] = value
+        yield type(value).__name__
+        for member in _members(value):
+            yield from _parts(member, seen)
+        yield "end"
+
+
+def _members(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        yield from value.items()
+    elif isinstance(value, list | tuple | np.ndarray):
+        yield from value
+    elif isinstance(value, functools.partial):
+        yield from (value.func, value.args, value.keywords)
+    elif isinstance(value, MethodType):
+        yield from (value.__func__, value.__self__)
+    elif isinstance(value, property):
+        yield value.fget
+    elif isinstance(value, CodeType):
+        yield from (value.co_code, value.co_names, value.co_varnames, value.co_consts)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+    elif isinstance(value, FunctionType) and not _is_library(value.__code__.co_filename):
+        yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+        yield from _referenced(value)
+    elif "__wrapped__" in getattr(value, "__dict__", ()) or isinstance(value, staticmethod):
+        yield value.__wrapped__
+    elif isinstance(value, type) and _is_users(value):
+        yield from value.__bases__
+        yield {
+            name: member
+            for name, member in vars(value).items()
+            if isinstance(member, FunctionType) or not name.startswith(("__", "_abc"))
+        }
+    elif hasattr(value, "__qualname__"):
+        yield value.__qualname__
+    else:
+        yield type(value)
+        if _is_users(type(value)) or _holds_settings(value):
+            slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+            yield getattr(value, "__dict__", slots)
+
+
+def _referenced(function: FunctionType) -> Iterator[Any]:
+    code = function.__code__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
+    instructions = list(_instructions(code))
+    for instruction, following in itertools.pairwise(instructions):
+        name = instruction.argval
+        if instruction.opname not in ("LOAD_GLOBAL", "LOAD_DEREF") or name not in scope:
+            continue
+        attribute = following.argval if following.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+        if isinstance(scope[name], ModuleType) and _is_users(scope[name]):
+            yield getattr(scope[name], attribute, None)
+        elif not (attribute in _COLLECTING and isinstance(scope[name], list | set)):
+            yield scope[name]  # a list that the function adds to is its output, not its input
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _holds_settings(value: Any) -> bool:
+    """Library objects whose attributes decide a run. Those of a logger or a lock do not."""
+    return (
+        isinstance(value, torch.nn.Module)
+        or hasattr(value, "__dataclass_fields__")
+        or type(value).__name__ in ("Namespace", "SimpleNamespace", "EmbeddingTable")
+    )
+
+
+def _is_users(thing: type | ModuleType) -> bool:
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name == "__main__" or (file is not None and not _is_library(file))
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith((*_LIBRARY_FOLDERS, "<frozen")) or "-packages" in file

@@ -1,0 +1,25 @@
+"""The losses that `train` knows by name."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from grokmetrics._support import checks
+from grokmetrics.measures._evaluation import Loss, cross_entropy64
+
+
+def _squared_error(logits: Tensor, labels: Tensor) -> Tensor:
+    return F.mse_loss(logits, logits.new_zeros(logits.shape).scatter(1, labels[:, None], 1.0))
+
+
+_LOSSES: dict[str, Loss] = {
+    "cross_entropy": F.cross_entropy,
+    "cross_entropy64": cross_entropy64,
+    "mse": _squared_error,
+}
+
+
+def loss_function(loss: str | Loss) -> Loss:
+    if callable(loss):
+        return loss
+    checks.one_of("loss", loss, _LOSSES)
+    return _LOSSES[loss]
