@@ -1,0 +1,37 @@
+"""Timing rivals in turn, and printing ratios."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+
+
+def seconds(*rivals: Callable[[], object], rounds: int = 5, warm: bool = True) -> list[float]:
+    """Each rival's median time. They alternate, so that a slow spell falls on all of them."""
+    times = [[] for _ in rivals]
+    for _ in range(rounds + warm):
+        for rival, taken in zip(rivals, times, strict=True):
+            started = time.perf_counter()
+            rival()
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            taken.append(time.perf_counter() - started)
+    return [statistics.median(taken[warm:]) for taken in times]
+
+
+def duration(value: float) -> str:
+    scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
+    return f"{value * scale:.3g} {unit}"
+
+
+def row(work: str, baseline: str, ours: str, result: str) -> None:
+    print(f"| {work} | {baseline} | {ours} | {result} |", flush=True)
+
+
+def speedup(work: str, baseline: float, ours: float) -> None:
+    row(work, duration(baseline), duration(ours), f"{baseline / ours:.1f}×")
+
+
+def overhead(work: str, baseline: float, extra: float) -> None:
+    row(work, duration(baseline), f"+{duration(extra)}", f"{extra / baseline:.2%}")
