@@ -25,10 +25,10 @@ def stacked(modulus: int, steps: int, seeds: int) -> None:
     gm.train_stacked(models, adamw, tasks, steps=steps, cuda_graph=True, progress=False)
 
 
-def main(scale: float = 1) -> None:
+def main() -> None:
     if not torch.cuda.is_available():
         return
-    short, long = max(5, int(500 * scale)), max(5, int(3000 * scale))
+    short, long = 500, 4_000
     for p in (59, 97):
         inputs, labels = (tensor.cuda() for tensor in gm.modular_addition(p).train)
         plain, eager, graph, many = seconds(

@@ -76,7 +76,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/corpus"))
     parser.add_argument("--part", choices=MODULI, nargs="+", default=list(MODULI))
-    parser.add_argument("--runs", type=int, default=200, help="in each part")
+    parser.add_argument("--runs", type=int, default=100, help="in each part")
     parser.add_argument("--steps", type=int, default=BUDGET)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--workers", type=int)

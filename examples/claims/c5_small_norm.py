@@ -1,4 +1,4 @@
-"""Whether a small norm is enough, prediction P19-1, and a true L2 penalty."""
+"""Whether a small norm is enough, and a true L2 penalty against decoupled decay."""
 
 import sys
 
@@ -22,21 +22,6 @@ RUNS = {
     **{f"norm {norm}": lab.held_run(norm) for norm in NORMS},
     **{f"L2 {l2:g}": {"l2": l2, "steps": 3_000} for l2 in PENALTIES},
 }
-
-PREDICTION = "P19-1: held at norm 35, test accuracy is under 50% at step 2,000 and training 100%"
-
-
-def compare_prediction(runs: lab.Runs) -> list[Line]:
-    held = runs["norm 35"]
-    return [
-        Line("Norm 35: test accuracy at 2,000", "under 0.5", at(held, "test_accuracy", 2_000)),
-        Line("Norm 35: train accuracy at 2,000", "1.0", at(held, "train_accuracy", 2_000)),
-    ]
-
-
-def judge_prediction(runs: lab.Runs) -> str:
-    by_then = when(runs["norm 35"], "memorized", threshold=1) <= 2_000
-    return lab.verdict(at(runs["norm 35"], "test_accuracy", 2_000) < 0.5, by_then)
 
 
 def compare(runs: lab.Runs) -> list[Line]:

@@ -117,7 +117,7 @@ def examine(claim: ModuleType, options: argparse.Namespace) -> Outcome:
     for function, named in getattr(claim, "OTHER_RUNS", {}).items():
         runs |= run(named, options, function)
     lines, result = claim.compare(runs), claim.judge(runs)
-    path = options.out / f"{claim.CLAIM[:2].lower()}{'_quick' * options.quick}.png"
+    path = options.out / f"{claim.CLAIM.partition(':')[0].lower()}{'_quick' * options.quick}.png"
     claim.draw(runs).savefig(path, dpi=110)
 
     print(f"\n{claim.CLAIM}")

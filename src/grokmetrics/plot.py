@@ -98,7 +98,7 @@ def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = Non
     frequency = measures.top_frequencies(matrix, 1)[0] if frequency is None else frequency
     points = measures.circle(matrix, frequency).cpu().numpy()
     ax = _axes(ax, "cosine direction", "sine direction")
-    ax.scatter(*points.T, s=12, color=COLORS[0], linewidths=0)
+    ax.scatter(points[:, 0], points[:, 1], s=12, color=COLORS[0], linewidths=0)
     # Labels go to rows that are evenly spread round the circle, so that they do not collide.
     phases = np.arange(len(points)) * frequency % len(points)
     rows = np.unique(phases, return_index=True)[1]
@@ -264,7 +264,9 @@ def _legend(ax: Axes) -> None:
 
 
 def _order(value: Any) -> tuple[float, str]:
-    return (value, "") if isinstance(value, int | float | np.number) else (np.inf, str(value))
+    return (
+        (float(value), "") if isinstance(value, int | float | np.number) else (np.inf, str(value))
+    )
 
 
 def _words(name: str) -> str:

@@ -11,7 +11,8 @@ from grokmetrics._support import checks
 
 Weights = nn.Module | Mapping[str, Tensor]
 
-_WRAPPER_NAMES = {"_orig_mod", "module", "_checkpoint_wrapped_module"}
+# What torch.compile, DDP, activation checkpointing and TransformerLens insert into names.
+_WRAPPER_NAMES = {"_orig_mod", "module", "_checkpoint_wrapped_module", "_original_component"}
 
 
 def unwrap(model: nn.Module) -> nn.Module:

@@ -53,7 +53,7 @@ def find_events(history: History) -> Events:
 
     - Memorisation ends at 95% training accuracy.
     - Circuit formation runs from there to 50% test accuracy. Short of that, it is reported as
-      under way if the wave share has risen by 10% since.
+      under way if the wave share has risen by 10% since, and any test loss is 10% off its peak.
     - Cleanup runs from 50% to 95% test accuracy. The names are those of Nanda et al. (2023); the
       boundaries are conventions, read from accuracies.
     - A slingshot (Thilak et al. 2022) is a rise of the fitted training loss to 0.01 or more, and
@@ -120,7 +120,10 @@ def _later_phases(history: History, fitted: int) -> Iterator[Event]:
         return  # no delay, so no phases to tell apart
     if half is None:
         at, share = if_present(history, "wave_share")
-        if len(at) and share[-1] >= 1.1 * (before := np.interp(fitted, at, share)):
+        loss = if_present(history, "test_loss")[1]
+        is_worsening = len(loss) and loss[-1] > 0.9 * loss.max()
+        before = np.interp(fitted, at, share) if len(at) else np.nan
+        if len(at) and share[-1] >= 1.1 * before and not is_worsening:
             detail = f"the wave share has risen from {before:.2f} to {share[-1]:.2f}"
             yield Event("circuit formation", fitted, None, detail)
         return
@@ -146,7 +149,7 @@ def _slingshots(history: History, fitted: int) -> Iterator[Event]:
         if len(calm) and calm.min() <= bar and np.median(calm) <= bar:
             end = int(steps[fall]) if fall < len(steps) else None
             yield Event("slingshot", int(steps[rise]), end, f"the training loss hits {peak:.2g}")
-        calm_from = fall
+        calm_from = int(fall)
 
 
 def _inflation(history: History, fitted: int) -> Iterator[Event]:

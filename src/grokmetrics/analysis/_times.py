@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -134,7 +134,7 @@ def summarize_times(
     survival = stats.ecdf(stats.CensoredData(finished, right=unfinished)).sf
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)  # the band is NaN where the curve is 0 or 1
-        band = survival.confidence_interval(confidence, method="log-log")
+        band: Any = survival.confidence_interval(confidence, method="log-log")
 
     def halfway(curve: np.ndarray) -> int | None:
         return first_step(survival.quantiles.astype(np.int64), curve <= 0.5 + 1e-12)

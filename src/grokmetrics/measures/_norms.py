@@ -66,7 +66,7 @@ def distance_from(start: nn.Module) -> Callable[[nn.Module], float]:
 
 def _distinct_weights(source: Any) -> dict[str, Tensor]:
     if isinstance(source, nn.Module):
-        weights = dict(source.named_parameters())
+        weights: dict[str, Tensor] = dict(source.named_parameters())
         if any(getattr(weight, "_fsdp_flattened", False) for weight in weights.values()):
             raise ValueError("model is under FSDP1, which hides its shards. Use fully_shard.")
         return weights

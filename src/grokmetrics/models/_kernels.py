@@ -23,7 +23,7 @@ def is_eager_cpu(tensor: Tensor) -> bool:
         not torch.compiler.is_compiling()
         and tensor.is_cpu
         and type(tensor) in (Tensor, nn.Parameter)
-        and not torch.jit.is_tracing()
+        and torch._C._get_tracing_state() is None
         and not torch._C._are_functorch_transforms_active()
     )
 
@@ -56,7 +56,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         and len(inputs) * weight.numel() >= _MIN_PRODUCT
         and _onednn_is_faster()
     ):
-        outputs: Tensor = _OneDNNLinear.apply(inputs, weight, bias)
+        outputs: Tensor = _OneDNNLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
         return outputs
     return F.linear(inputs, weight, bias)
 
@@ -91,7 +91,7 @@ def _is_first_order(grad: Tensor) -> bool:
 def gather_sum(table: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
     """`out[i] = sum over j of weights[i, j] * table[rows[i, j]]`, with weights of 1 by default."""
     if _suits_kernel(table):
-        total: Tensor = _EmbeddingBag.apply(table, rows, weights)
+        total: Tensor = _EmbeddingBag.apply(table, rows, weights)  # type: ignore[no-untyped-call]
         return total
     if weights is None:
         weights = torch.ones_like(rows, dtype=table.dtype)

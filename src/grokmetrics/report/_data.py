@@ -30,7 +30,8 @@ def thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
 
 
 def run_data(history: History) -> dict[str, Any]:
-    curves, frames = {}, {}
+    curves: dict[str, Any] = {}
+    frames: dict[str, Any] = {}
     for name in history.columns:
         steps, values = history.series(name)
         if values.ndim == 1 and (len(steps) > 1 or len(history) == 1):

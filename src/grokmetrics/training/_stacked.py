@@ -63,11 +63,12 @@ def train_stacked(
     for name in {type(layer).__name__ for layer in layers(optimizer)} & _NOT_ELEMENTWISE:
         raise ValueError(f"make_optimizer uses {name}, which would mix the models. Use sweep.")
     device = device_of(stack, torch.device("cpu"))
+
+    def stacked_examples(sets: list[Examples]) -> Examples:
+        return Examples(*(torch.stack(part, 1).to(device) for part in zip(*sets, strict=True)))
+
     data = Task(
-        *(
-            Examples(*(torch.stack(part, 1).to(device) for part in zip(*sets, strict=True)))
-            for sets in ([task.train for task in tasks], [task.test for task in tasks])
-        )
+        stacked_examples([t.train for t in tasks]), stacked_examples([t.test for t in tasks])
     )
     criterion = loss_function(loss)
     reported = cross_entropy64 if loss == "cross_entropy" else criterion
@@ -76,7 +77,8 @@ def train_stacked(
         if not logits.requires_grad:  # train's own check, so that one diverged model stops no other
             return logits.new_zeros(())
         # The sum of the models' means gives each the gradient that it would have alone.
-        return criterion(logits.transpose(0, 1).flatten(0, 1), labels.T.flatten()) * len(models)
+        total: Tensor = torch.vmap(criterion, 1)(logits, labels).sum()
+        return total
 
     def per_model(stack: _Stack) -> dict[str, Tensor]:
         row = {}

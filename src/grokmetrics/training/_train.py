@@ -73,7 +73,7 @@ def train(
         tracker: Your own, for more measures, a log file or loggers.
         checkpoint: A file to save to, and to resume from if it exists. A run resumes bit for
             bit, and only under the same settings; `steps` may grow.
-        checkpoint_every: The steps between saves. The last step is saved too.
+        checkpoint_every: The steps between saves. The first and last steps are saved too.
         stop_early: Follow `stopping_advice`, with `steps` as the budget.
         cuda_graph: Replay the update as a CUDA graph. It needs the full batch, a capturable
             optimizer, and a model whose forward pass does the same thing every time.
@@ -119,7 +119,7 @@ def train(
         optimizer.step(closure)
 
     def measure(step: int) -> dict[str, float]:
-        row = {}
+        row: dict[str, float] = {}
         reported = None if loss == "cross_entropy" else criterion
         with randomness.preserved():
             for name, examples in (("train", train_set), ("test", test_set)):
@@ -144,6 +144,8 @@ def train(
     try:
         if not done:
             measure(0)
+            if saver is not None:
+                saver.save(0)  # so that a run killed early may take its own log over
         for step in range(done + 1, steps + 1):
             batch = next(batches)
             if tracker._updates is not None:

@@ -1,0 +1,20 @@
+"""Runs the benchmarks, and prints them as a Markdown table. Keep the machine quiet meanwhile."""
+
+import argparse
+import importlib
+import platform
+
+import torch
+
+PARTS = ["training", "sweeping", "tracking", "measuring", "scaling", "gpu"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    print(f"torch {torch.__version__}, Python {platform.python_version()}, {platform.machine()}")
+    threads = torch.get_num_threads()
+    for part in options.only:
+        print("\n| Work | Baseline | Ours | Result |\n| --- | --- | --- | --- |")
+        torch.set_num_threads(threads if part == "sweeping" else 1)
+        importlib.import_module(part).main()

@@ -1,0 +1,76 @@
+"""What the tracker and the wrappers add to a step, timed in the loop, where caches are cold."""
+
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from baselines import plain_mlp
+from timing import duration, overhead, row
+
+import grokmetrics as gm
+
+TASK = gm.modular_addition(59)
+
+
+def timed_step(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> tuple[float, float]:
+    """The time of the whole step, and of the optimizer's part."""
+    started = time.perf_counter()
+    optimizer.zero_grad()
+    F.cross_entropy(model(TASK.train.inputs), TASK.train.labels).backward()
+    middle = time.perf_counter()
+    optimizer.step()
+    ended = time.perf_counter()
+    return ended - started, ended - middle
+
+
+def adam(model: torch.nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.Adam(model.parameters(), fused=True)
+
+
+def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> None:
+    optimizer, training, tracking = adam(model), 0.0, 0.0
+    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, 59), **options)
+    loss = torch.ones(())
+    tracker.record(0, train_loss=loss)
+    for step in range(1, 1_001):
+        training += timed_step(model, optimizer)[0]
+        started = time.perf_counter()
+        tracker.record(step, train_loss=loss)
+        tracking += time.perf_counter() - started
+    overhead(f"Tracker, every 100 steps, {label}", training / 1_000, tracking / 1_000)
+
+
+def main() -> None:
+    tracker_cost("plain MLP", plain_mlp(59), "0.weight")
+    tracker_cost("our MLP", gm.EmbeddingMLP(), "embed.weight")
+    with tempfile.TemporaryDirectory() as folder:
+        tracker_cost(
+            "our MLP, to a file", gm.EmbeddingMLP(), "embed.weight", path=f"{folder}/a.csv"
+        )
+    tracker, loss = gm.Tracker(plain_mlp(59)), torch.ones(())
+    idle = timeit.timeit(lambda: tracker.record(7, train_loss=loss), number=10**5) / 10**5
+    row("Tracker, a step that is not measured", "", duration(idle), "")
+
+    for name, wrap in {
+        "DecoupledDecay": lambda o: gm.DecoupledDecay(o, 1),
+        "L2Penalty": lambda o: gm.L2Penalty(o, 1e-4),
+        "NormProjection": lambda o: gm.NormProjection(o, 55),
+        "Grokfast": gm.Grokfast,
+        "OrthogonalGradients": gm.OrthogonalGradients,
+    }.items():
+        model = gm.EmbeddingMLP()
+        rivals = adam(model), wrap(adam(model))
+        bare, wrapped = np.median([[timed_step(model, o) for o in rivals] for _ in range(300)], 0)
+        overhead(f"`{name}`, on a step of our MLP", bare[0], wrapped[1] - bare[1])
+
+    code = (
+        "import time; a = time.perf_counter(); import torch; b = time.perf_counter(); "
+        "import grokmetrics; print(b - a, time.perf_counter() - b)"
+    )
+    times = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(5)]
+    overhead("`import grokmetrics`, after torch", *np.median(np.array(times, float), 0))

@@ -1,0 +1,39 @@
+"""Settings for the tests and the doctests alike."""
+
+import os
+import sys
+
+import pytest
+import torch
+from hypothesis import settings
+
+os.environ |= {
+    "MPLBACKEND": "agg",
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_SILENT": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    torch.manual_seed(0)
+
+
+def pytest_runtest_teardown():
+    import matplotlib.pyplot as plt
+
+    plt.close("all")

@@ -1,0 +1,290 @@
+"""The wrappers and callbacks under the real Lightning, Hugging Face Trainer and accelerate."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import small_mlp
+from torch import nn
+from torch.optim.lr_scheduler import StepLR
+from torch.utils.data import DataLoader, SequentialSampler, StackDataset
+
+import grokmetrics as gm
+
+L = pytest.importorskip("lightning")
+transformers = pytest.importorskip("transformers")
+accelerate = pytest.importorskip("accelerate")
+
+from grokmetrics.integrations import huggingface, lightning  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+TASK, TABLE = gm.modular_addition(11), gm.EmbeddingTable("net.embed.weight", 11)
+TRAIN, TEST = (StackDataset(inputs=x, labels=y) for x, y in (TASK.train, TASK.test))
+BATCH, CLIP = 6, 0.5  # eight batches, and with accumulation four updates, to an epoch
+WRAPPERS = {
+    "decoupled": lambda o: gm.DecoupledDecay(o, 0.5),
+    "l2": lambda o: gm.L2Penalty(o, 0.5),
+    "projection": lambda o: gm.NormProjection(o, 8),
+    "orthogonal": gm.OrthogonalGradients,
+    "grokfast in decay": lambda o: gm.DecoupledDecay(gm.Grokfast(o), 0.5),
+}
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerate_state():
+    yield
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+
+
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = small_mlp()
+
+    def forward(self, inputs, labels=None):
+        logits = self.net(inputs)
+        return {
+            "loss": None if labels is None else F.cross_entropy(logits, labels),
+            "logits": logits,
+        }
+
+
+def optimizers(model, wrap=WRAPPERS["grokfast in decay"]):
+    optimizer = wrap(torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9))
+    return optimizer, StepLR(optimizer, 2, 0.5)
+
+
+def plain_loop(wrap, mixed):
+    model = Network()
+    optimizer, scheduler = optimizers(model, wrap)
+    for index, batch in enumerate([*DataLoader(TRAIN, BATCH)] * 2, start=1):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = model(**batch)["loss"]
+        (loss / 2).backward()
+        if index % 2 == 0:
+            nn.utils.clip_grad_norm_(model.parameters(), CLIP)
+            optimizer.step(), scheduler.step(), optimizer.zero_grad()
+    return model
+
+
+class Module(L.LightningModule):
+    def __init__(self, wrap=WRAPPERS["grokfast in decay"]):
+        super().__init__()
+        self.net, self.wrap = small_mlp(), wrap
+
+    def training_step(self, batch):
+        loss = F.cross_entropy(self.net(batch["inputs"]), batch["labels"])
+        self.log("train_loss", loss)
+        return loss
+
+    def validation_step(self, batch):
+        self.log("val_acc", (self.net(batch["inputs"]).argmax(1) == batch["labels"]).float().mean())
+
+    def configure_optimizers(self):
+        optimizer, scheduler = optimizers(self, self.wrap)
+        return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
+
+
+def fit_lightning(module, folder, steps=8, ckpt_path=None, **options):
+    defaults = {"accumulate_grad_batches": 2, "gradient_clip_val": CLIP, "logger": False}
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "accelerator": "cpu"}
+    trainer = L.Trainer(default_root_dir=folder, max_steps=steps, **quiet, **(defaults | options))
+    trainer.fit(
+        module,
+        DataLoader(TRAIN, BATCH),
+        DataLoader(TEST, 100),
+        ckpt_path=ckpt_path,
+        weights_only=True,
+    )
+    return trainer
+
+
+def under_lightning(wrap, mixed, folder):
+    module = Module(wrap)
+    fit_lightning(module, folder, precision="bf16-mixed" if mixed else 32)
+    return module
+
+
+def under_manual_lightning(wrap, mixed, folder):
+    class Manual(Module):
+        def training_step(self, batch, index):
+            self.manual_backward(super().training_step(batch) / 2)
+            if index % 2:
+                optimizer = self.optimizers()  # a proxy, on which the wrapper's methods run
+                self.clip_gradients(optimizer, CLIP, "norm")
+                optimizer.step(), self.lr_schedulers().step(), optimizer.zero_grad()
+                optimizer.load_state_dict(optimizer.state_dict())
+
+    module = Manual(wrap)
+    module.automatic_optimization = False
+    precision = "bf16-mixed" if mixed else 32
+    fit_lightning(
+        module, folder, accumulate_grad_batches=1, gradient_clip_val=None, precision=precision
+    )
+    return module
+
+
+class OrderedTrainer(transformers.Trainer):
+    def _get_train_sampler(self, *args, **kwargs):
+        return SequentialSampler(self.train_dataset)
+
+
+def hugging_face_trainer(folder, wrap=WRAPPERS["grokfast in decay"], **options):
+    defaults = {
+        "max_steps": 8, "per_device_train_batch_size": BATCH, "gradient_accumulation_steps": 2,
+        "max_grad_norm": CLIP, "use_cpu": True, "disable_tqdm": True, "report_to": [],
+        "eval_strategy": "steps", "eval_steps": 4, "logging_steps": 2, "save_steps": 4,
+    }  # fmt: skip
+    model = Network()
+    return OrderedTrainer(
+        model,
+        transformers.TrainingArguments(folder, **(defaults | options)),
+        train_dataset=TRAIN,
+        eval_dataset=TEST,
+        optimizers=optimizers(model, wrap),
+        compute_metrics=lambda p: {"accuracy": (p.predictions.argmax(1) == p.label_ids).mean()},
+    )
+
+
+def under_hugging_face(wrap, mixed, folder):
+    trainer = hugging_face_trainer(folder, wrap, bf16=mixed)
+    trainer.train()
+    return trainer.model
+
+
+def under_accelerate(wrap, mixed, folder):
+    accelerator = accelerate.Accelerator(
+        cpu=True, gradient_accumulation_steps=2, mixed_precision="bf16" if mixed else "no"
+    )
+    model = Network()
+    model, optimizer, scheduler, loader = accelerator.prepare(
+        model, *optimizers(model, wrap), DataLoader(TRAIN, BATCH)
+    )
+    for _ in range(2):
+        for batch in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(model(**batch)["loss"])
+                if accelerator.sync_gradients:
+                    accelerator.clip_grad_norm_(model.parameters(), CLIP)
+                optimizer.step(), scheduler.step(), optimizer.zero_grad()
+    return model
+
+
+@pytest.mark.parametrize("mixed", [False, True], ids=["float32", "bf16"])
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+@pytest.mark.parametrize(
+    "framework", [under_lightning, under_manual_lightning, under_hugging_face, under_accelerate]
+)
+def test_wrappers_give_the_plain_loops_weights(framework, wrap, mixed, tmp_path):
+    ours, expected = framework(wrap, mixed, tmp_path), plain_loop(wrap, mixed)
+    torch.testing.assert_close(ours.state_dict(), expected.state_dict())
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_prepared_optimizer_is_refused(wrap):
+    with pytest.raises(ValueError, match="then call prepare"):
+        wrap(accelerate.Accelerator(cpu=True).prepare(torch.optim.SGD(Network().parameters())))
+
+
+def tracked_lightning(folder, steps=8, ckpt_path=None, every=2, **options):
+    module = Module()
+    tracker = gm.Tracker(module, embedding=TABLE, every=every, path=folder / "log.csv")
+    saver = L.pytorch.callbacks.ModelCheckpoint(folder, "{step}", save_top_k=-1)
+    callbacks = [lightning.TrackerCallback(tracker, watch_optimizer=True), saver]
+    return tracker, fit_lightning(module, folder, steps, ckpt_path, callbacks=callbacks, **options)
+
+
+def tracked_hugging_face(folder, steps=8, ckpt_path=None, every=2, **options):
+    trainer = hugging_face_trainer(folder, max_steps=steps, **options)
+    measures = {"embedding": gm.snapshot(TABLE)}
+    tracker = gm.Tracker(
+        trainer.model, embedding=TABLE, measures=measures, every=every, path=folder / "log.csv"
+    )
+    trainer.add_callback(huggingface.TrackerCallback(tracker, trainer, watch_optimizer=True))
+    trainer.train(resume_from_checkpoint=ckpt_path and str(ckpt_path))
+    return tracker, trainer
+
+
+@pytest.mark.parametrize(
+    ("tracked", "checkpoint"),
+    [(tracked_lightning, "step=4.ckpt"), (tracked_hugging_face, "checkpoint-4")],
+)
+def test_callback_counts_updates_takes_metrics_and_resumes(tracked, checkpoint, tmp_path):
+    tracker, _ = tracked(tmp_path)
+    history, expected = tracker.history, plain_loop(WRAPPERS["grokfast in decay"], mixed=False)
+    assert history.steps.tolist() == history.series("train_loss")[0].tolist() == [2, 4, 6, 8]
+    assert history["weight_norm"][-1] == pytest.approx(gm.weight_norm(expected))
+    assert history["gradient_norm"].max() == pytest.approx(CLIP, rel=1e-4)
+    assert history.series("test_accuracy")[0].tolist() == [4, 8]
+    assert history["test_accuracy"][-1] == pytest.approx(gm.evaluate(expected, *TASK.test).accuracy)
+    assert gm.replay(tmp_path, Network())["weight_norm"] == pytest.approx(
+        history["weight_norm"][1::2]
+    )
+
+    resumed, _ = tracked(tmp_path, ckpt_path=tmp_path / checkpoint)
+    assert resumed.history == history == gm.History.load(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("tracked", [tracked_lightning, tracked_hugging_face])
+def test_evaluations_off_the_schedule_are_kept_without_measuring(tracked, tmp_path):
+    history = tracked(tmp_path, every=3)[0].history
+    assert history.series("weight_norm")[0].tolist() == [3, 6]
+    assert history.series("test_accuracy")[0].tolist() == [4, 8]
+
+
+def test_validating_an_earlier_checkpoint_leaves_the_log_alone(tmp_path):
+    tracker, trainer = tracked_lightning(tmp_path)
+    trainer.validate(
+        tracker.model, DataLoader(TEST, 100), ckpt_path=tmp_path / "step=4.ckpt", weights_only=True
+    )
+    assert tracker.history.steps[-1] == gm.History.load(tmp_path / "log.csv").steps[-1] == 8
+
+
+def test_lightnings_own_logs_hold_our_rows_and_load(tmp_path):
+    pytest.importorskip("tensorboard")
+    loggers = [
+        L.pytorch.loggers.CSVLogger(tmp_path, "csv"),
+        L.pytorch.loggers.TensorBoardLogger(tmp_path, "tb"),
+    ]
+    history = tracked_lightning(tmp_path, logger=loggers, log_every_n_steps=1)[0].history
+    for path in ("csv/version_0/metrics.csv", "tb/version_0"):
+        loaded = gm.History.load(tmp_path / path, columns={"val_acc": "test_accuracy"})
+        assert loaded.series("wave_share")[0].tolist() == [2, 4, 6, 8]
+        for column in ("wave_share", "test_accuracy"):
+            assert loaded.series(column)[1] == pytest.approx(history.series(column)[1])
+
+
+def test_the_trainers_own_logs_hold_our_rows_and_load(tmp_path):
+    pytest.importorskip("tensorboard")
+    tracker, trainer = tracked_hugging_face(tmp_path, report_to=["tensorboard"])
+    trainer.save_state()
+    state = gm.History.load(tmp_path / "trainer_state.json")
+    for column in ("train_loss", "test_loss", "test_accuracy", "weight_norm"):
+        assert state[column] == pytest.approx(tracker.history[column], nan_ok=True)
+    events = gm.History.load(next(tmp_path.rglob("*tfevents*")))
+    assert events["train/weight_norm"] == pytest.approx(tracker.history["weight_norm"])
+
+
+@pytest.mark.parametrize(("stop_early", "last"), [(False, 24), (True, 2)])
+@pytest.mark.parametrize("framework", ["lightning", "hugging face"])
+def test_stopping_rule(framework, stop_early, last, tmp_path):
+    def frozen(optimizer):
+        optimizer.param_groups[0]["lr"] = 0
+        return optimizer
+
+    if framework == "lightning":
+        tracker = gm.Tracker(Module(frozen), every=1)
+        fit_lightning(
+            tracker.model,
+            tmp_path,
+            24,
+            callbacks=[lightning.TrackerCallback(tracker, stop_early=stop_early)],
+        )
+    else:
+        trainer = hugging_face_trainer(
+            tmp_path, frozen, max_steps=24, eval_strategy="no", save_strategy="no"
+        )
+        tracker = gm.Tracker(trainer.model, every=1)
+        trainer.add_callback(huggingface.TrackerCallback(tracker, trainer, stop_early=stop_early))
+        trainer.train()
+    assert tracker.history.steps[-1] == last

@@ -1,0 +1,201 @@
+import functools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import grokmetrics as gm
+
+
+def notebook(source):
+    """The `run` that a notebook cell defines: it cannot be imported, and has no file."""
+    scope = {"__name__": "__main__"}
+    exec(f"import os, time, torch, grokmetrics as gm\n{source}", scope)
+    return scope["run"]
+
+
+TRAINING = """
+def run(width, seed):  # and forgets to seed
+    if width == 0:
+        os._exit(1)
+    model = gm.EmbeddingMLP(11, embed_dim=width, hidden_dim=8)
+    optimizer = torch.optim.Adam(model.parameters())
+    history = gm.train(model, optimizer, gm.modular_addition(11), steps=3)
+    history.append(3, threads=torch.get_num_threads())
+    return history
+"""
+
+
+def in_threads(run, settings, **options):
+    with ThreadPoolExecutor(2) as threads:
+        return gm.sweep(run, settings, executor=threads, progress=False, **options)
+
+
+def test_results_do_not_depend_on_workers_and_a_crash_costs_no_other_run(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    run, state = notebook(TRAINING), torch.get_rng_state()
+    alone = gm.sweep(run, gm.grid(width=[4], seed=[0, 1]), workers=1, progress=False)
+    with pytest.warns(UserWarning, match="2 of 5 runs failed") as caught:
+        results = gm.sweep(
+            run,
+            [
+                {"width": 0, "seed": 0},
+                *gm.grid(width=[-1], seed=[0]),
+                *gm.grid(width=[4], seed=[0, 1, 2]),
+            ],
+        )
+    assert results.histories[:2] == alone.histories
+    assert alone[0].history != alone[1].history
+    assert alone[0].history["threads"][-1] == 1
+    assert [failure.settings["width"] for failure in results.failures] == [0, -1]
+    assert "{'width': -1, 'seed': 0}: ValueError: embed_dim is -1" in str(caught[0].message)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dask_cluster_gives_the_same_results(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    run, settings = notebook(TRAINING), gm.grid(width=[4], seed=[0, 1, 2])
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        results = gm.sweep(run, settings, directory=tmp_path, executor=client.get_executor())
+    assert results.histories == gm.sweep(run, settings, workers=1).histories
+    assert len(gm.SweepResults.load(tmp_path)) == 3
+
+
+def test_a_killed_sweep_keeps_its_finished_runs_and_does_the_rest(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("""
+import os, time, grokmetrics as gm
+def run(x):
+    print(x, flush=True)
+    while x == 2 and "STALL" in os.environ:
+        time.sleep(0.1)
+    return gm.History([{"step": 0, "x": x}])
+results = gm.sweep(run, gm.grid(x=range(4)), directory="out", workers=1)
+print([row["final_x"] for row in results.table()])
+""")
+    command, environment = [sys.executable, script], {**os.environ, "STALL": "1"}
+    process = subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True)
+    deadline = time.monotonic() + 120
+    while len(list(tmp_path.glob("out/run-*"))) < 2 and time.monotonic() < deadline:
+        time.sleep(0.1)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert output.splitlines() == ["2", "3", "[0.0, 1.0, 2.0, 3.0]"]
+
+
+def test_only_missing_and_failed_runs_are_repeated(tmp_path):
+    calls = []
+
+    def run(x, shape=(1, 2)):
+        calls.append(x)
+        if not (tmp_path / "mended").exists():
+            assert x != 2
+        return gm.History([{"step": 1, "y": x * 2}])
+
+    with pytest.warns(UserWarning, match="'x': 2"):
+        in_threads(run, gm.grid(x=[1, 2], shape=[(3, 4)]), directory=tmp_path)
+    (tmp_path / "mended").touch()
+    calls.clear()
+    results = in_threads(run, gm.grid(shape=[(3, 4)], x=np.arange(1, 4)), directory=tmp_path)
+    assert sorted(calls) == [2, 3]
+    assert [row["y"] for row in results.table()] == [2, 4, 6]
+    loaded = gm.SweepResults.load(tmp_path).where(shape=(3, 4), x=3)
+    assert loaded.histories == [results[2].history]
+    assert loaded[0].versions["torch"] == torch.__version__
+
+
+CELL = """
+RATE, CONFIG, DATA = 1, {"depth": 2}, torch.ones(3)
+class Model:
+    def size(self): return 3
+def helper(): return 4
+def make(scale):
+    def run(x, extra=5):
+        values = [RATE, CONFIG["depth"], Model().size(), helper(), extra, scale, DATA.sum(), 7]
+        return gm.History([{"step": x, "y": sum(v for v in values)}])
+    return run
+run = make(6)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("= 1,", "= 9,"), (": 2}", ": 9}"), ("return 3", "return 9"), ("return 4", "return 9"),
+     ("=5", "=9"), ("make(6)", "make(9)"), (" 7]", " 9]"), ("ones", "zeros"), ("sum(v", "max(v")],
+)  # fmt: skip
+def test_another_functions_results_are_never_reused(tmp_path, old, new):
+    first = in_threads(notebook(CELL), [{"x": 0}], directory=tmp_path)
+    commented = notebook("# moved down\n\n" + CELL)
+    assert in_threads(commented, [{"x": 0}], directory=tmp_path).histories == first.histories
+    for settings in ([{"x": 0}], [{"x": 1}]):
+        with pytest.raises(ValueError, match="another function") as caught:
+            in_threads(notebook(CELL.replace(old, new)), settings, directory=tmp_path)
+    version = str(caught.value).split("'")[-2]
+    adopted = in_threads(
+        notebook(CELL.replace(old, new)), [{"x": 0}], directory=tmp_path, version=version
+    )
+    assert adopted.histories == first.histories
+
+
+def test_a_partials_arguments_count(tmp_path):
+    in_threads(functools.partial(notebook(CELL), extra=1), [{"x": 0}], directory=tmp_path)
+    with pytest.raises(ValueError, match="another function"):
+        in_threads(functools.partial(notebook(CELL), extra=2), [{"x": 0}], directory=tmp_path)
+
+
+def test_an_interrupted_run_is_not_saved_as_finished(tmp_path):
+    def interrupt(logits, labels):
+        raise KeyboardInterrupt
+
+    def run():
+        model = gm.EmbeddingMLP(5)
+        return gm.train(
+            model,
+            torch.optim.SGD(model.parameters()),
+            gm.modular_addition(5),
+            steps=9,
+            loss=interrupt,
+        )
+
+    with pytest.raises(KeyboardInterrupt):
+        in_threads(run, [{}], directory=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_bad_input(tmp_path):
+    run = notebook(CELL)
+    for call, message in [
+        (lambda: gm.grid(loss="mse"), r"\['mse'\]"),
+        (lambda: in_threads(run, {"x": [1]}), "list of dicts"),
+        (lambda: in_threads(run, [{"x": 1, "z": 1}]), "'z'"),
+        (lambda: in_threads(run, [{"x": len}], directory=tmp_path), "cannot be stored"),
+        (lambda: in_threads(run, [{"x": 1}]).where(z=1), "'x'"),
+        (lambda: gm.SweepResults.load(tmp_path), "holds no run"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+    with pytest.warns(UserWarning, match="Return a History"):
+        in_threads(lambda: None, [{}])
+
+
+def test_damaged_and_newer_files_are_named(tmp_path):
+    for text, message in (("{", "damaged"), (json.dumps({"format": 2}), "Upgrade")):
+        Path(tmp_path, "run-0.json").write_text(text)
+        with pytest.raises(ValueError, match=f"run-0.json.*{message}"):
+            gm.SweepResults.load(tmp_path)

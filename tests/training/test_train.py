@@ -1,0 +1,230 @@
+import itertools
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import plain_mlp, same_weights, small_mlp
+from torch import nn
+
+import grokmetrics as gm
+
+TASK = gm.modular_addition(11)
+
+
+def train(model, optimizer=None, data=TASK, **options):
+    optimizer = optimizer or torch.optim.AdamW(model.parameters())
+    return gm.train(model, optimizer, data, **{"progress": False, **options})
+
+
+@pytest.mark.parametrize(
+    ("loss", "by_hand"),
+    [
+        ("cross_entropy", F.cross_entropy),
+        ("cross_entropy64", lambda z, y: F.cross_entropy(z.double(), y)),
+        ("mse", lambda z, y: (z - F.one_hot(y, 11)).square().mean()),
+        (F.multi_margin_loss, F.multi_margin_loss),
+    ],
+)
+def test_matches_a_plain_loop(loss, by_hand):
+    model = small_mlp()
+    plain = plain_mlp(model)
+    optimizers = [torch.optim.SGD(m.parameters(), lr=0.5, momentum=0.5) for m in (model, plain)]
+    schedulers = [torch.optim.lr_scheduler.StepLR(o, 3, 0.5) for o in optimizers]
+    history = train(model, optimizers[0], steps=10, every=4, loss=loss, scheduler=schedulers[0])
+    for _ in range(10):
+        optimizers[1].zero_grad()
+        by_hand(plain(TASK.train.inputs), TASK.train.labels).backward()
+        optimizers[1].step(), schedulers[1].step()
+    torch.testing.assert_close(list(model.parameters()), list(plain.parameters()))
+    assert history.steps.tolist() == [0, 4, 8, 10]
+    assert history["test_loss"][-1] == pytest.approx(
+        by_hand(plain(TASK.test.inputs), TASK.test.labels).item()
+    )
+    assert history.columns == [
+        "train_loss",
+        "train_accuracy",
+        "test_loss",
+        "test_accuracy",
+        "weight_norm",
+        "wave_share",
+    ]
+
+
+def test_any_model_optimizer_and_data():
+    inputs = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+    labels = (inputs[:, 0] > 0).astype(np.int32)
+    model, data = nn.Linear(3, 2), gm.Task((inputs[:40], labels[:40]), (inputs[40:], labels[40:]))
+    history = train(model, torch.optim.LBFGS(model.parameters(), max_iter=3), data, steps=3)
+    assert history["train_accuracy"][-1] == 1
+    assert "wave_share" not in history
+
+
+def test_the_wave_share_follows_the_tasks_basis():
+    model = small_mlp(13)
+    history = train(model, data=gm.modular_task("multiply", 13), steps=0)
+    assert history["wave_share"] == gm.wave_share(
+        model.embed.weight[[pow(2, k, 13) for k in range(12)]]
+    )
+
+
+def test_each_epoch_covers_every_example_in_a_seeded_order():
+    def batches(seed):
+        model, seen = small_mlp(), []
+        model.register_forward_pre_hook(
+            lambda m, args: seen.append(args[0]) if m.training else None
+        )
+        train(model, steps=6, batch_size=20, seed=seed)
+        return torch.cat(seen[:3]).tolist(), torch.cat(seen[3:]).tolist()
+
+    first, second = batches(0)
+    assert sorted(first) == sorted(second) == sorted(TASK.train.inputs.tolist())
+    assert first != second
+    assert batches(0)[0] == first != batches(1)[0]
+
+
+def resumable(
+    folder, steps=40, die_at=None, lr=0.01, strength=0.5, gamma=0.9, data=TASK, **options
+):
+    torch.manual_seed(0)
+    model = nn.Sequential(small_mlp(), nn.Dropout(0.2), nn.BatchNorm1d(11))
+    optimizer = gm.Grokfast(
+        gm.DecoupledDecay(torch.optim.Adam(model.parameters(), np.float64(lr)), strength)
+    )
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 4, gamma)
+    calls = itertools.count(1)
+    optimizer.register_step_pre_hook(
+        lambda *_: signal.raise_signal(signal.SIGKILL) if next(calls) == die_at else None
+    )
+    tracker = gm.Tracker(model, every=5, path=Path(folder, "log.csv"))
+    tracker.watch(optimizer)
+    options = {
+        "batch_size": 20,
+        "checkpoint": Path(folder, "run.pt"),
+        "checkpoint_every": 10,
+        **options,
+    }
+    return model, train(
+        model, optimizer, data, steps=steps, scheduler=scheduler, tracker=tracker, **options
+    )
+
+
+@pytest.mark.parametrize("die_at", [7, 27])
+def test_a_killed_run_resumes_bit_for_bit(tmp_path, die_at):
+    here = Path(__file__).parent
+    code = f"import sys; sys.path += {[str(here), str(here.parent)]}; import test_train; "
+    code += f"test_train.resumable(sys.argv[1], die_at={die_at})"
+    assert (
+        subprocess.run([sys.executable, "-c", code, tmp_path / "killed"]).returncode
+        == -signal.SIGKILL
+    )
+    assert gm.History.load(tmp_path / "killed/log.csv").steps[-1] == die_at - 2
+    model, history = resumable(tmp_path / "killed")
+    whole, expected = resumable(tmp_path / "whole")
+    assert same_weights(model, whole)
+    assert history == expected == gm.History.load(tmp_path / "killed/log.csv")
+
+
+def test_a_finished_run_reloads_or_goes_on(tmp_path):
+    first, history = resumable(tmp_path, steps=20)
+    again, same = resumable(tmp_path, steps=20)
+    assert same_weights(first, again)
+    assert history == same
+    assert same_weights(resumable(tmp_path)[0], resumable(tmp_path / "whole")[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"lr": 0.02}, "lr of group 0 was 0.01 and is 0.02"),
+        ({"strength": 1}, "strength was 0.5"),
+        ({"gamma": 0.5}, "gamma was 0.9"),
+        ({"batch_size": 10}, "batch_size was 20"),
+        ({"loss": "mse"}, "loss was"),
+        ({"data": gm.modular_addition(11, seed=1)}, "data was"),
+        ({"steps": 5}, "past steps=5"),
+    ],
+)
+def test_resuming_with_other_settings_is_refused(tmp_path, change, message):
+    resumable(tmp_path, steps=10)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(ValueError, match=message):
+        resumable(tmp_path, **change)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_someone_elses_file_is_not_taken_for_a_checkpoint(tmp_path):
+    torch.save(small_mlp().state_dict(), tmp_path / "run.pt")
+    with pytest.raises(ValueError, match="did not write it"):
+        resumable(tmp_path)
+
+
+def test_ctrl_c_loses_no_row():
+    model, calls = small_mlp(), itertools.count(1)
+    optimizer = torch.optim.Adam(model.parameters())
+    optimizer.register_step_pre_hook(
+        lambda *_: signal.raise_signal(signal.SIGINT) if next(calls) == 12 else None
+    )
+    with pytest.warns(UserWarning, match="Interrupted"):
+        assert train(model, optimizer, steps=99, every=5).steps.tolist() == [0, 5, 10]
+
+
+def test_a_non_finite_loss_ends_the_run_with_its_rows(tmp_path):
+    model = small_mlp()
+    with pytest.warns(UserWarning, match="not finite at step"):
+        history = train(model, torch.optim.SGD(model.parameters(), 1e12), steps=99, every=1)
+    assert np.isfinite(history["train_loss"]).tolist() == [True] * (len(history) - 1) + [False]
+
+
+def test_stopping_is_off_by_default_and_says_why(caplog):
+    model = small_mlp()
+    frozen = torch.optim.SGD(model.parameters(), lr=0)
+    assert train(model, frozen, steps=100, every=2).steps[-1] == 100
+    assert train(model, frozen, steps=100, every=2, stop_early=True).steps[-1] == 10
+    assert "nothing improves" in caplog.text
+
+
+def test_the_bar_shows_accuracies(capsys):
+    history = train(small_mlp(), steps=3, progress=True)
+    assert f"test {history['test_accuracy'][-1]:.3f}" in capsys.readouterr().err
+
+
+def test_bad_input():
+    model, used = small_mlp(), gm.Tracker(small_mlp())
+    train(used.model, steps=1, tracker=used)
+    for arguments, options, message in [
+        ((model,), {"steps": -1}, "steps is -1"),
+        ((model,), {"loss": "hinge"}, "'mse'"),
+        ((model,), {"batch_size": 0}, "batch_size is 0"),
+        ((model,), {"cuda_graph": True}, "Move it to a GPU"),
+        ((model,), {"tracker": used}, "another model"),
+        ((used.model,), {"tracker": used}, "another run's rows"),
+        ((model, torch.optim.SGD(small_mlp().parameters())), {}, "none of the model's"),
+        ((model, None, gm.modular_addition(13)), {}, "modulus is 11"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            train(*arguments, **{"steps": 1, **options})
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@pytest.mark.parametrize("network", [gm.EmbeddingMLP, gm.OneLayerTransformer])
+def test_stacked_seeds_match_separate_runs(network):
+    def models():
+        torch.manual_seed(0)
+        return [network(13, embed_dim=8, hidden_dim=16).double() for _ in range(3)]
+
+    def optimizer(parameters):
+        return gm.DecoupledDecay(torch.optim.Adam(parameters, lr=0.01), 1)
+
+    tasks, stacked = [gm.modular_task("multiply", 13, seed=seed) for seed in range(3)], models()
+    histories = gm.train_stacked(stacked, optimizer, tasks, steps=10, every=5, progress=False)
+    for model, task, ours, history in zip(models(), tasks, stacked, histories, strict=True):
+        alone = train(model, optimizer(model.parameters()), task, steps=10, every=5)
+        torch.testing.assert_close(ours.state_dict(), model.state_dict())
+        assert list(history) == [pytest.approx(row) for row in alone]
+    with pytest.raises(ValueError, match="would mix the models"):
+        gm.train_stacked(stacked, lambda p: gm.NormProjection(optimizer(p), 1), tasks, steps=1)
