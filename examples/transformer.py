@@ -85,6 +85,8 @@ def show(results: gm.SweepResults, out: Path) -> None:
     ):
         axes[0, 0].axvline(phase.end, color="grey", lw=0.7)
     axes[0, 0].set_title("decay 1: lines end the three phases")
+    for ax in axes[0, :2]:
+        ax.set_xlim(0, 2 * (gm.grokking_times(main).generalized or main.steps[-1]))
     gm.plot.compare(runs, "test_accuracy", ax=axes[0, 2])
     gm.plot.compare(runs, "weight_norm", ax=axes[1, 0])
     for ax, name in zip(axes[1, 1:], ("decay 1", "decay 0"), strict=True):

@@ -55,7 +55,7 @@ def draw(runs: lab.Runs):
     figure, axes = lab.panels(3)
     gm.plot.compare(runs, "weight_norm", ax=axes[0])
     gm.plot.compare({name: runs[name][0] for name in list(runs)[:2]}, "train_loss", ax=axes[1])
-    axes[1].set_title("seed 0, every step")
+    axes[1].set(title="seed 0, every step", ylim=(None, 1e5))
     gm.plot.history(runs["norm held at 55"][0], ax=axes[2]).set_title("norm held at 55, seed 0")
     return figure
 

@@ -60,8 +60,9 @@ def draw(runs: lab.Runs):
         )
         color = "#D55E00" if kind == "table" else "#0072B2"
         axes[0].plot(norms.ravel(), margins.ravel(), style, color=color, ms=4, label=kind)
-        for f, norm, margin in zip(fractions, norms.mean(1), margins.max(1), strict=True):
-            axes[0].annotate(f, (norm, margin), (0, 5), textcoords="offset points", ha="center")
+        labels = fractions if kind == "table" else [f"{fractions[0]} to {fractions[-1]}"]
+        for label, norm, margin in zip(labels, norms.max(1), margins.mean(1), strict=False):
+            axes[0].annotate(label, (norm, margin), (7, -3), textcoords="offset points")
     axes[0].set(xlabel="weight norm", ylabel="train margin", title="by training fraction")
     axes[0].margins(0.15)
     axes[0].legend(frameon=False)

@@ -26,7 +26,7 @@ with checks.needs_extra("plot"):
 
 __all__ = ["ablation", "circle", "compare", "history", "phase_diagram", "spectrum", "time_to_grok"]
 
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
 
 
 def history(
@@ -124,9 +124,9 @@ def ablation(curve: measures.AblationCurve, *, ax: Axes | None = None) -> Axes:
         control = getattr(curve, f"{verb}_control")
         dashes = "--" if verb == "keep" else ":"
         ax.plot(control, color=color, ls=dashes, lw=1.2, label=f"{verb} random k")
-    ax.set_ylim(-0.03, 1.03)
+    ax.set(ylim=(-0.03, 1.3), yticks=np.linspace(0, 1, 6))  # the curves leave no corner free
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _legend(ax)
+    _legend(ax, ncols=2, loc="upper center", borderaxespad=0)
     return ax
 
 
@@ -256,11 +256,10 @@ def _axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     return ax
 
 
-def _legend(ax: Axes) -> None:
+def _legend(ax: Axes, **placement: Any) -> None:
     # Named outright: left to itself, matplotlib hides a label that starts with an underscore.
-    ax.legend(
-        ax.lines, [str(line.get_label()) for line in ax.lines], frameon=False, fontsize="small"
-    )
+    labels = [str(line.get_label()) for line in ax.lines]
+    ax.legend(ax.lines, labels, edgecolor="none", framealpha=0.85, fontsize="small", **placement)
 
 
 def _order(value: Any) -> tuple[float, str]:

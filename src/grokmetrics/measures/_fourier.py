@@ -130,7 +130,8 @@ def circle(matrix: Array, frequency: int) -> Tensor:
     """The rows (modulus, 2), centred and projected on the plane that carries one frequency.
 
     The plane is spanned by the frequency's cosine and sine directions. The whole rows are
-    projected, so the points form a circle only as far as the wave dominates that plane.
+    projected, so other waves blur the circle. Even a random matrix shows a rough ring if it is
+    wide, so take the evidence from `wave_share` and not from the picture.
 
     Examples:
         >>> angles = torch.arange(7.0) * 2 * math.pi / 7
