@@ -74,8 +74,10 @@ def _row_norms(tensor: Tensor) -> Iterator[Tensor]:
                 yield from _row_norms(piece)
             return
         tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32)).contiguous()
-    if tail := size % _ROW:
-        tensor, rest = tensor.view(-1).split_with_sizes([size - tail, tail])
-        yield rest  # each value is its own row
-    if size != tail or not size:
-        yield torch.linalg.vector_norm(tensor.view(-1, _ROW), dim=1)
+    if size <= _ROW:
+        yield tensor if tensor.ndim == 1 else tensor.view(-1)  # each value is its own row
+    elif tensor.ndim == 2 and _ROW // 4 <= tensor.shape[1] <= _ROW:
+        yield torch.linalg.vector_norm(tensor, dim=1)
+    else:
+        rows, rest = tensor.view(-1).split_with_sizes([size - size % _ROW, size % _ROW])
+        yield from (torch.linalg.vector_norm(rows.view(-1, _ROW), dim=1), rest)

@@ -42,8 +42,8 @@ def evaluate(
         labels: Classes (n,), or (n, positions) to score every position; -100 is skipped.
         batch_size: The examples in one forward pass.
         position: For logits (n, positions, classes) and labels (n,): the position to read.
-        loss: `loss(logits, labels)`, a mean. By default cross-entropy in float64, since in
-            float32 a fitted network's loss is mostly rounding.
+        loss: `loss(logits, labels)`, a mean. By default cross-entropy, in a form that stays
+            accurate where a fitted network's float32 loss is mostly rounding.
 
     Examples:
         >>> logits = torch.tensor([[2.0, 0.0], [0.0, 1.0]])
@@ -54,17 +54,26 @@ def evaluate(
     model, totals, count = unwrap(model), [], 0
     with evaluating(model):
         for logits, answers in scored_batches(model, inputs, labels, batch_size, position):
-            mean_loss = (loss or cross_entropy64)(logits, answers).double()
-            others = logits.scatter(1, answers[:, None], -torch.inf).amax(1)
-            margins = logits.gather(1, answers[:, None])[:, 0].double() - others
-            hits = count_correct(logits, answers).where(~margins.isnan().any(), torch.nan)
-            totals.append(torch.stack([mean_loss * len(answers), hits, margins.sum()]))
+            sums = summed_scores(logits, answers)
+            if loss is not None:
+                sums[0] = loss(logits, answers).double() * len(answers)
+            totals.append(sums)
             count += len(answers)
     return Evaluation(*(torch.stack(totals).sum(0) / count).tolist())
 
 
-def cross_entropy64(logits: Tensor, labels: Tensor) -> Tensor:
-    return F.cross_entropy(logits.double(), labels)
+def summed_scores(logits: Tensor, labels: Tensor) -> Tensor:
+    """The float64 sums of loss, hits and margin over logits (n, classes)."""
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    others = logits.scatter(1, labels[:, None], -torch.inf)
+    rival = others.amax(1, keepdim=True).clamp_min(torch.finfo(logits.dtype).min)
+    margins = (logits.gather(1, labels[:, None]).double() - rival)[:, 0]
+    # log(1 + sum of exp(other - correct)): with the 1 kept apart, a tiny loss is not rounded off.
+    losses = F.softplus(others.sub_(rival).exp_().sum(1).double().log() - margins, threshold=40)
+    has_ties = bool((margins == 0).any())
+    hits = count_correct(logits, labels) if has_ties else margins.sign().clamp_min(0).sum()
+    total_margin = margins.sum()
+    return torch.stack([losses.sum(), hits.where(~total_margin.isnan(), torch.nan), total_margin])
 
 
 def count_correct(logits: Tensor, labels: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
@@ -31,7 +32,10 @@ def fourier_power(matrix: Array) -> Tensor:
         tensor([0., 2., 0.])
     """
     tensor = checked_matrix(matrix)
-    return _power(tensor).to(torch.promote_types(tensor.dtype, torch.float32))
+    constant = tensor.sum(0, dtype=torch.float64).square().sum(0, keepdim=True) / len(tensor)
+    return torch.cat([constant, _wave_power(tensor)]).to(
+        torch.promote_types(tensor.dtype, torch.float32)
+    )
 
 
 def wave_share(matrix: Array, k: int = 5) -> float:
@@ -150,7 +154,7 @@ def circle(matrix: Array, frequency: int) -> Tensor:
 
 
 def checked_matrix(matrix: Array) -> Tensor:
-    shape = tuple(np.shape(matrix))
+    shape = tuple(matrix.shape if isinstance(matrix, Tensor) else np.shape(matrix))
     if len(shape) != 2 or shape[0] < 2 or shape[1] < 1:
         raise ValueError(f"matrix has shape {shape}. Pass (modulus, width), with 2 rows or more.")
     if math.prod(shape) > MAX_ENTRIES:
@@ -179,16 +183,20 @@ def wave_shares(matrices: Tensor, k: int) -> Tensor:
 
 
 def _wave_power(rows: Tensor) -> Tensor:
-    """The float64 power of frequencies 1 and up."""
+    """The float64 power of frequencies 1 and up, over any leading axes."""
+    modulus, width = rows.shape[-2:]
+    rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
     # Less its first row, a constant matrix is exactly zero and leaves no rounding noise to rank.
-    return _power(rows.double() - rows[..., :1, :])[..., 1:]
-
-
-def _power(rows: Tensor) -> Tensor:
-    spectrum = torch.fft.rfft(rows.double(), dim=-2, norm="ortho")
-    power: Tensor = (spectrum.real.square() + spectrum.imag.square()).sum(-1)
-    power[..., 1 : (rows.shape[-2] + 1) // 2] *= 2
-    return power
+    rows = rows - rows[..., :1, :]
+    rows = F.pad(rows, (0, 1)) if width % 2 else rows
+    # Two columns ride in each complex one. Their powers add up in a frequency and its mirror.
+    packed = torch.view_as_complex(rows.contiguous().unflatten(-1, (-1, 2)))
+    spectrum = torch.view_as_real(torch.fft.fft(packed.mT))
+    power: Tensor = spectrum.square_().sum(-3).sum(-1, dtype=torch.float64)[..., 1:] / modulus
+    folded = (power + power.flip(-1))[..., : modulus // 2]
+    if modulus % 2 == 0:
+        folded[..., -1] /= 2  # its own mirror
+    return folded
 
 
 def _filtered(matrix: Array, frequencies: Iterable[int], *, keep: bool) -> Tensor:

@@ -10,9 +10,12 @@ from torch import Tensor
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.measures._basis import Basis, residue_order
-from grokmetrics.measures._evaluation import count_correct
+from grokmetrics.measures._evaluation import summed_scores
 from grokmetrics.measures._fourier import checked_frequencies, keep_frequencies
 from grokmetrics.measures._logits import checked_logits
+
+
+_PIECE = 2048  # pairs scored at a time, which bounds memory and stays in cache
 
 
 class ControlledScore(NamedTuple):
@@ -122,12 +125,10 @@ def _controlled(
     for waves in (chosen, control):
         kept = keep_frequencies(means, waves)
         if exclude:
-            removed, totals = kept - means.mean(0), kept.new_zeros(2)
-            for cell, answer in zip(cells.split(1024), answers.split(1024), strict=True):
-                rest = flat.index_select(0, cell).double()
-                rest -= removed.index_select(0, diagonal[cell])
-                loss = F.cross_entropy(rest, answer, reduction="sum")
-                totals += torch.stack([loss, count_correct(rest, answer)])
+            removed, totals = (kept - means.mean(0)).to(flat.dtype), kept.new_zeros(2)
+            for cell, answer in zip(cells.split(_PIECE), answers.split(_PIECE), strict=True):
+                rest = flat.index_select(0, cell).sub_(removed.index_select(0, diagonal[cell]))
+                totals += summed_scores(rest, answer)[:2]
         else:
             rows = diagonal[cells]
             hits = (kept.argmax(1)[rows] == answers).sum(dtype=torch.float64)

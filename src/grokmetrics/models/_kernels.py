@@ -28,9 +28,10 @@ def is_eager_cpu(tensor: Tensor) -> bool:
     )
 
 
-def _suits_kernel(*tensors: Tensor) -> bool:
+def _suits_kernel(tensor: Tensor) -> bool:
     return (
-        all(is_eager_cpu(tensor) and tensor.dtype == torch.float32 for tensor in tensors)
+        is_eager_cpu(tensor)
+        and tensor.dtype is torch.float32
         and not torch.is_autocast_enabled("cpu")
         and torch.autograd.forward_ad._current_level < 0
     )
@@ -51,9 +52,10 @@ def _onednn_is_faster() -> bool:
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`."""
     if (
-        _suits_kernel(inputs, weight)
+        _suits_kernel(inputs)
+        and type(weight) in (Tensor, nn.Parameter)
         and inputs.ndim == 2
-        and len(inputs) * weight.numel() >= _MIN_PRODUCT
+        and inputs.shape[0] * weight.numel() >= _MIN_PRODUCT
         and _onednn_is_faster()
     ):
         outputs: Tensor = _OneDNNLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
@@ -77,7 +79,8 @@ class _OneDNNLinear(torch.autograd.Function):
         inputs, weight = ctx.saved_tensors
         product = _onednn_linear if _is_first_order(grad) else F.linear
         bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return product(grad, weight.T), product(grad.T, inputs.T), bias_grad
+        weight_grad = product(grad.T, inputs.T)  # first, so that the next is still in cache after
+        return product(grad, weight.T), weight_grad, bias_grad
 
 
 def _is_first_order(grad: Tensor) -> bool:

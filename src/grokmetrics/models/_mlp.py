@@ -1,5 +1,6 @@
 """The network of "The fading slate"."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -19,7 +20,6 @@ class EmbeddingMLP(nn.Module):
     Source: Mahapatra (2026), "The fading slate".
 
     Examples:
-        >>> import torch
         >>> model = EmbeddingMLP(59)
         >>> model(torch.tensor([[3, 57]])).shape
         torch.Size([1, 59])
@@ -37,8 +37,8 @@ class EmbeddingMLP(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
-        hidden = self.hidden(self.embed.weight, pair_rows(inputs, self.modulus))
-        logits: Tensor = self.readout(self.activation(hidden))
+        rows = pair_rows(inputs, self.modulus)
+        logits: Tensor = self.readout(self.activation(self.hidden(self.embed.weight, rows)))
         return logits
 
 
@@ -46,7 +46,7 @@ class _PairLinear(nn.Linear):
     """A linear layer on two concatenated rows of a table, which it never concatenates."""
 
     def forward(self, table: Tensor, rows: Tensor) -> Tensor:  # type: ignore[override]
-        halves = self.weight.unflatten(1, (2, -1)).transpose(0, 1).flatten(0, 1)
+        halves = torch.cat(self.weight.chunk(2, dim=1))
         per_token = linear(table, halves, F.pad(self.bias, (0, self.out_features)))
         return gather_sum(per_token.view(-1, self.out_features), rows)
 

@@ -13,8 +13,8 @@ def pair_rows(pairs: Tensor, modulus: int) -> Tensor:
             f"inputs are {pairs.dtype} of shape {tuple(pairs.shape)}. Pass integers (n, 2)."
         )
     # Elsewhere reading the values would stall the device, and the lookup refuses them anyway.
-    if is_eager_cpu(pairs) and len(pairs):
-        low, high = pairs.numpy().min(), pairs.numpy().max()
+    if is_eager_cpu(pairs) and pairs.numel():
+        low, high = map(int, pairs.aminmax())
         if low < 0 or high >= modulus:
             raise ValueError(
                 f"inputs hold tokens from {low} to {high}, but the model's modulus is {modulus}. "

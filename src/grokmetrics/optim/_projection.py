@@ -46,8 +46,11 @@ class NormProjection(OptimizerWrapper):
     def _after_step(self) -> None:
         weights = self._trainable()
         found = total_norm(weights)
-        if found.is_cpu and not found:
+        if not found.is_cpu:
+            factor = self.norm / found  # stays a tensor, so that the device is never waited for
+            for weight in weights:
+                local(weight).mul_(factor.to(weight.device))
+        elif size := found.item():
+            torch._foreach_mul_([local(weight) for weight in weights], self.norm / size)
+        else:
             raise ValueError("The weights are all zero after this step. Lower the learning rate.")
-        factor = self.norm / found  # stays a tensor, so that a GPU is never waited for
-        for weight in weights:
-            local(weight).mul_(factor.to(weight.device))

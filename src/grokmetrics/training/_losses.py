@@ -4,7 +4,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
-from grokmetrics.measures._evaluation import Loss, cross_entropy64
+from grokmetrics.measures._evaluation import Loss
+
+
+def cross_entropy64(logits: Tensor, labels: Tensor) -> Tensor:
+    return F.cross_entropy(logits.double(), labels)
 
 
 def _squared_error(logits: Tensor, labels: Tensor) -> Tensor:

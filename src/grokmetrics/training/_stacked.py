@@ -12,11 +12,11 @@ from grokmetrics._support.modules import device_of, logits_of
 from grokmetrics.data import Examples, Task
 from grokmetrics.history import History
 from grokmetrics.measures._basis import residue_order
-from grokmetrics.measures._evaluation import Loss, cross_entropy64
+from grokmetrics.measures._evaluation import Loss
 from grokmetrics.measures._fourier import wave_shares
 from grokmetrics.optim._wrapper import layers
 from grokmetrics.tracking import Tracker
-from grokmetrics.training._losses import loss_function
+from grokmetrics.training._losses import cross_entropy64, loss_function
 from grokmetrics.training._train import own_table, train
 
 # These look at a whole tensor, and so would mix the models.
