@@ -9,9 +9,9 @@ import grokmetrics as gm
 
 def on_files(files, config):
     runs = gm.SweepResults.load(Path(__file__).parents[1] / "examples/claims/paper_runs")
-    main_first = sorted(
-        runs, key=lambda run: (run.settings["decay"] != 1, run.settings["fraction"])
-    )
+    # The main run leads. The longest goes last, where it starts unticked and squeezes no other.
+    order = {(1, 0.4): 0, (1, 0.3): 2}
+    main_first = sorted(runs, key=lambda run: order.get(tuple(run.settings.values()), 1))
     report = gm.Report(main_first, title="The fading slate: the paper's runs")
     files.append(File.generated(config, "report.html", content=report.html()))
     return files

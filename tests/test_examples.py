@@ -90,6 +90,13 @@ def test_the_stored_runs_open_and_only_the_run_without_decay_has_slingshots():
     assert [answer.answer for answer in gm.four_questions(runs)[:3]] == ["yes"] * 3
 
 
+@pytest.mark.parametrize("budget", [None, 60_000])
+def test_advice_keeps_the_slow_run(budget):
+    history = gm.SweepResults.load(EXAMPLES / "claims/paper_runs").where(fraction=0.3)[0].history
+    steps = range(0, gm.grokking_times(history).generalized, 100)
+    assert not any(gm.stopping_advice(history.until(step), budget=budget).stop for step in steps)
+
+
 def test_examples_use_public_names_only():
     for script in EXAMPLES.rglob("*.py"):
         for node in ast.walk(ast.parse(script.read_text())):

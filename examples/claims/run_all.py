@@ -28,6 +28,8 @@ REPORTED = {
     (3, 0.4): lab.main_run(3),
     (1, 0.5): lab.short_run(1, 0.5),
     (1, 0.7): lab.short_run(1, 0.7),
+    (0.3, 0.4): lab.short_run(0.3, 0.4),
+    (1, 0.3): c7_data_fraction.RUNS["fraction 0.3"],
 }
 
 

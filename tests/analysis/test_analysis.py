@@ -98,6 +98,7 @@ STEPS = np.arange(0, 3001, 100)
         ({"train_loss": 1}, False, "log wave_share"),
         ({"weight_norm": 90, "test_accuracy": 1}, True, "levelled off"),
         ({"weight_norm": np.nan}, True, "diverged"),
+        ({"weight_norm": np.where(STEPS % 200, 90 - STEPS / 200, np.nan)}, False, "would fall"),
         (
             {"weight_norm": 90, "test_loss": np.where(STEPS % 3000, np.nan, 9)},
             False,

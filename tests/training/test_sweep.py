@@ -121,13 +121,13 @@ def test_only_missing_and_failed_runs_are_repeated(tmp_path):
 
 
 CELL = """
-RATE, CONFIG, DATA = 1, {"depth": 2}, torch.ones(3)
+RATE, CONFIG, DATA = 1, {"depth": 2}, torch.utils.data.TensorDataset(torch.ones(3))
 class Model:
     def size(self): return 3
 def helper(): return 4
 def make(scale):
     def run(x, extra=5):
-        values = [RATE, CONFIG["depth"], Model().size(), helper(), extra, scale, DATA.sum(), 7]
+        values = [RATE, CONFIG["depth"], Model().size(), helper(), extra, scale, DATA[0][0], 7]
         return gm.History([{"step": x, "y": sum(v for v in values)}])
     return run
 run = make(6)

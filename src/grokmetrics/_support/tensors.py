@@ -19,7 +19,16 @@ _PIECE = 2**18
 def as_tensor(array: Array) -> Tensor:
     if isinstance(array, Tensor):
         return whole(array.detach())
-    return torch.from_numpy(np.array(array))  # a copy: torch refuses reversed views
+    copy = np.array(array)  # torch refuses reversed and read-only views
+    if copy.dtype.kind not in "fiubc":
+        raise TypeError(
+            f"Got a {type(array).__name__}. Pass a tensor, or a NumPy array of numbers."
+        )
+    return torch.from_numpy(copy)
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 def is_sharded(tensor: Tensor) -> bool:
@@ -73,7 +82,7 @@ def _row_norms(tensor: Tensor) -> Iterator[Tensor]:
             for piece in tensor.chunk(size // _PIECE + 1, longest):
                 yield from _row_norms(piece)
             return
-        tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32)).contiguous()
+        tensor = at_least_float32(tensor).contiguous()
     if size <= _ROW:
         yield tensor if tensor.ndim == 1 else tensor.view(-1)  # each value is its own row
     elif tensor.ndim == 2 and _ROW // 4 <= tensor.shape[1] <= _ROW:

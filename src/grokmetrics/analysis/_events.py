@@ -106,10 +106,10 @@ def find_events(history: History) -> Events:
     return Events(tuple(sorted(events, key=lambda event: event.start)), tuple(notes))
 
 
-def loss_interval(history: History, start: int) -> int | None:
-    """The gap between losses from `start` on, such that gaps up to it cover 90% of the steps."""
+def loss_interval(history: History, start: int, end: float = np.inf) -> int | None:
+    """The gap between logged losses, such that gaps up to it cover 90% of these steps."""
     steps = if_present(history, "train_loss")[0]
-    gaps = np.sort(np.diff(steps[steps >= start]))
+    gaps = np.sort(np.diff(steps[(steps >= start) & (steps <= end)]))
     return int(gaps[np.searchsorted(gaps.cumsum(), 0.9 * gaps.sum())]) if len(gaps) else None
 
 

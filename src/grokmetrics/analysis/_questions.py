@@ -183,9 +183,9 @@ def _instability(runs: list[_Run]) -> Answer:
     judged = [run for run in runs if run.times.generalized is not None] or runs
     unstable = []
     for run in judged:
-        before = run.history.until(run.times.generalized or run.times.last_step)
-        interval = loss_interval(before, run.times.memorized or 0)
-        if find_events(before).of("slingshot"):
+        end = run.times.generalized or run.times.last_step
+        interval = loss_interval(run.history, run.times.memorized or 0, end)
+        if any(spike.start <= end for spike in find_events(run.history).of("slingshot")):
             unstable.append(True)
         elif run.times.memorized is not None and interval is not None and interval <= SPIKE_STEPS:
             unstable.append(False)

@@ -57,9 +57,8 @@ def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
         checks.integer("budget", budget, 1)
     if not history:
         return Advice(False, "Too early to tell: there are no rows yet.")
-    last = history.row(-1)
-    now = last["step"]
-    if not math.isfinite(last.get("weight_norm", 0)) or math.isnan(last.get("train_loss", 0)):
+    now = history.row(-1)["step"]
+    if _has_diverged(history):
         return Advice(True, f"Stop: the run has diverged, and is not finite at step {now:,}.")
     if budget is not None and now >= budget:
         return Advice(True, f"Stop: the budget of {budget:,} steps is spent.")
@@ -105,6 +104,15 @@ def should_stop(history: History, budget: int | None) -> bool:
     if advice.stop and history.steps[-1] != budget:
         logging.getLogger("grokmetrics").warning("Step %d. %s", history.steps[-1], advice.reason)
     return advice.stop
+
+
+def _has_diverged(history: History) -> bool:
+    for name in ("weight_norm", "train_loss"):
+        finite = np.isfinite(history.series(name)[1] if name in history else [0.0])
+        # NaN followed by numbers is a gap, as in rows that came through pandas.
+        if not finite[-1] and (finite[:-1] >= finite[1:]).all():
+            return True
+    return False
 
 
 def _projected(name: str, series: Series, horizon: int) -> float | None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import device_of, evaluating, logits_of, unwrap
-from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
 
 BATCH_SIZE = 4096
 _IGNORED = -100  # torch's and Hugging Face's label for a position that does not count
@@ -64,7 +64,7 @@ def evaluate(
 
 def summed_scores(logits: Tensor, labels: Tensor) -> Tensor:
     """The float64 sums of loss, hits and margin over logits (n, classes)."""
-    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    logits = at_least_float32(logits)
     others = logits.scatter(1, labels[:, None], -torch.inf)
     rival = others.amax(1, keepdim=True).clamp_min(torch.finfo(logits.dtype).min)
     margins = (logits.gather(1, labels[:, None]).double() - rival)[:, 0]

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
-from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
 
 MAX_ENTRIES = 2**28
 
@@ -185,7 +185,7 @@ def wave_shares(matrices: Tensor, k: int) -> Tensor:
 def _wave_power(rows: Tensor) -> Tensor:
     """The float64 power of frequencies 1 and up, over any leading axes."""
     modulus, width = rows.shape[-2:]
-    rows = rows.to(torch.promote_types(rows.dtype, torch.float32))
+    rows = at_least_float32(rows)
     # Less its first row, a constant matrix is exactly zero and leaves no rounding noise to rank.
     rows = rows - rows[..., :1, :]
     rows = F.pad(rows, (0, 1)) if width % 2 else rows
@@ -204,6 +204,6 @@ def _filtered(matrix: Array, frequencies: Iterable[int], *, keep: bool) -> Tenso
     mask = torch.full((len(rows) // 2 + 1, 1), not keep)
     mask[checked_frequencies(frequencies, len(rows))] = keep
     mask[0] = True
-    spectrum = torch.fft.rfft(rows.double(), dim=0) * mask.to(rows.device)
+    spectrum = torch.fft.rfft(at_least_float32(rows), dim=0).mul_(mask.to(rows.device))
     rebuilt: Tensor = torch.fft.irfft(spectrum, n=len(rows), dim=0)
     return rebuilt.to(rows.dtype)

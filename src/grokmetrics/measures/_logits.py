@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import evaluating, logits_of, unwrap
-from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
 from grokmetrics.measures._evaluation import BATCH_SIZE, batches
 
 MAX_MODULUS = 1024
@@ -86,4 +86,4 @@ def checked_logits(logits: Array) -> Tensor:
             f"logits have shape {tuple(tensor.shape)}. Pass (modulus, modulus, classes), "
             "as pair_logits returns."
         )
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return at_least_float32(tensor)

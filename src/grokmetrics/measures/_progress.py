@@ -109,32 +109,33 @@ def _controlled(
     cells, answers = _checked_cells(cube, inputs, labels)
 
     # Waves in a + b see only each diagonal's mean, so the projection is a filter on those means.
-    index = torch.arange(period, device=cube.device)
-    partners = index - index[:, None] if difference else index[:, None] - index
-    members = order * modulus + order[partners % period]  # (diagonal, a)
-    means = F.embedding_bag(members, flat, mode="sum").double() / period
-    diagonal = torch.full((modulus**2,), -1, device=cube.device)
-    diagonal[members] = index[:, None]
-    inside = diagonal[cells] >= 0
-    cells, answers = cells[inside], answers[inside]
+    windows = order.repeat(2).unfold(0, period, 1)
+    partners = windows[1:].flip(0) if difference else windows[1:].flip(1)
+    members = order * modulus + partners  # (diagonal, a): the cells where a ± b is that diagonal
+    means = F.embedding_bag(members, flat, mode="sum") / period
+    index = torch.arange(period, device=cube.device).repeat_interleave(period)
+    rows = index.new_full((modulus**2,), -1).scatter_(0, members.flatten(), index).take(cells)
+    if period < modulus:
+        cells, answers, rows = (each[rows >= 0] for each in (cells, answers, rows))
 
     generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
     shuffled = (torch.randperm(period // 2, generator=generator) + 1).tolist()
     control = sorted(shuffled, key=chosen.__contains__)[: len(chosen)]
-    scores = []
-    for waves in (chosen, control):
-        kept = keep_frequencies(means, waves)
-        if exclude:
-            removed, totals = (kept - means.mean(0)).to(flat.dtype), kept.new_zeros(2)
-            for cell, answer in zip(cells.split(_PIECE), answers.split(_PIECE), strict=True):
-                rest = flat.index_select(0, cell).sub_(removed.index_select(0, diagonal[cell]))
-                totals += summed_scores(rest, answer)[:2]
-        else:
-            rows = diagonal[cells]
-            hits = (kept.argmax(1)[rows] == answers).sum(dtype=torch.float64)
-            totals = torch.stack([-kept.log_softmax(1)[rows, answers].sum(), hits])
-        scores += (totals / len(cells)).tolist()
-    return ControlledScore(*scores)
+    kept = [keep_frequencies(means, waves) for waves in (chosen, control)]
+    totals = means.new_zeros(2, 2, dtype=torch.float64)  # (waves, loss and hits)
+    if exclude:
+        removed = [each - means.mean(0) for each in kept]
+        for cell, answer, row in zip(
+            *(x.split(_PIECE) for x in (cells, answers, rows)), strict=True
+        ):
+            piece = flat.index_select(0, cell)
+            for total, waves in zip(totals, removed, strict=True):
+                total += summed_scores(piece - waves.index_select(0, row), answer)[:2]
+    else:
+        for total, waves in zip(totals, kept, strict=True):
+            total[0] = -waves.double().log_softmax(1).take(rows * waves.shape[1] + answers).sum()
+            total[1] = (waves.argmax(1).take(rows) == answers).sum()
+    return ControlledScore(*(totals / len(cells)).flatten().tolist())
 
 
 def _checked_cells(cube: Tensor, inputs: Array, labels: Array) -> tuple[Tensor, Tensor]:

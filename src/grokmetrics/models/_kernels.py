@@ -122,6 +122,7 @@ class _EmbeddingBag(torch.autograd.Function):
 
         # A table row's gradient is itself a bag: that of the examples which read the row.
         grad, width = grad.contiguous(), rows.shape[1]
+        _hold_if_highest(grad)
         order, readers, starts = _readers(rows.numpy().tobytes(), width, table.shape[0])
         scale = None if weights is None else weights.take(order)
         table_grad = _bag(grad, readers, starts, scale)
@@ -132,6 +133,21 @@ class _EmbeddingBag(torch.autograd.Function):
             grad, table, rows.flatten(), example * width, example.repeat_interleave(width), 0
         )
         return table_grad, None, weights_grad.view_as(weights)
+
+
+_held: list[Tensor] = []
+
+
+def _hold_if_highest(buffer: Tensor) -> None:
+    """Keeps one buffer of under 32 MB alive: the one that lies highest on the heap.
+
+    When the top of the heap falls free, glibc returns it to the system, and the next step faults
+    every activation in again, for up to a third of its time. Under a live buffer they are reused.
+    """
+    address = buffer.data_ptr()
+    is_on_heap = buffer.nbytes < 2**25 and address % 4096 != 64  # else it has pages of its own
+    if is_on_heap and all(address > each.data_ptr() for each in _held):
+        _held[:] = [buffer]
 
 
 @functools.lru_cache(maxsize=1)  # full-batch training asks the same at every step

@@ -1,9 +1,12 @@
 """Telling whether a function is still the one that made a stored result."""
 
+import contextlib
 import dis
 import functools
 import hashlib
 import itertools
+import os
+import pickle
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -14,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
 _COLLECTING = {"append", "add", "extend"}
 _ATOMS = (int, float, complex, str, bytes, range, PurePath, np.generic, torch.dtype, torch.device)
 
@@ -85,15 +88,18 @@ def _members(value: Any) -> Iterator[Any]:
         yield value.__qualname__
     else:
         yield type(value)
-        if _is_users(type(value)) or _holds_settings(value):
-            slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
-            yield getattr(value, "__dict__", slots)
+        # What pickle would save. A lock or an open file has nothing of the kind.
+        with contextlib.suppress(TypeError, RuntimeError, pickle.PicklingError):
+            for part in value.__reduce_ex__(4)[1:]:
+                yield list(part) if isinstance(part, Iterator) else part
 
 
 def _referenced(function: FunctionType) -> Iterator[Any]:
     code = function.__code__
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
+    scope = dict(function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            scope[name] = cell.cell_contents
     instructions = list(_instructions(code))
     for instruction, following in itertools.pairwise(instructions):
         name = instruction.argval
@@ -111,15 +117,6 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
-
-
-def _holds_settings(value: Any) -> bool:
-    """Library objects whose attributes decide a run. Those of a logger or a lock do not."""
-    return (
-        isinstance(value, torch.nn.Module)
-        or hasattr(value, "__dataclass_fields__")
-        or type(value).__name__ in ("Namespace", "SimpleNamespace", "EmbeddingTable")
-    )
 
 
 def _is_users(thing: type | ModuleType) -> bool:

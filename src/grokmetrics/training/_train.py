@@ -59,7 +59,7 @@ def train(
     non-finite training loss, it warns and returns the rows so far.
 
     Args:
-        model: Any module that returns logits; see `evaluate`.
+        model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
         optimizer: Any torch optimizer, or a wrapper.
         data: Anything with `.train` and `.test`, each a pair of inputs and labels (n,).
         steps: The number of updates.
