@@ -26,6 +26,7 @@ def load(tmp_path):
 
 VARIANTS = {
     "decimal commas": EUROPEAN,
+    "an exponent left as it was": EUROPEAN.replace("0,005", "5.0e-03"),
     "thousands points": EUROPEAN.replace("1000", "1.000"),
     "thousands commas": CLEAN.replace("1000", '"1,000"'),
     "quoted decimal commas": 'step,train_accuracy,test_accuracy\n0,"0,25","0,005"\n1000,1,"0,5"\n',
@@ -130,6 +131,8 @@ def test_json_lines(load):
     assert list(load(rows + '{"Step": 9, "lo', "a.jsonl")) == [{"step": 0, "loss": 1}, {"step": 5}]
     with pytest.raises(ValueError, match="Line 4 is not JSON"):
         load(rows + "oops\n", "a.jsonl")
+    with pytest.raises(ValueError, match="'n/a' under"):
+        load('{"step": 0, "loss": "n/a"}\n{"step": 1, "loss": 2}\n', "a.jsonl")
     with pytest.raises(ValueError, match="log_history"):
         load("[]", "a.json")
 

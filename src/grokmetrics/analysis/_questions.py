@@ -103,8 +103,8 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
                 needed.append(True)
     if needed:
         evidence = (
-            f"Of {len(needed)} runs without a limit, {needed.count(False)} generalised, and "
-            f"{sum(needed)} outlasted a matching limited run's generalisation and did not."
+            f"Runs without a limit: {needed.count(False)} generalised, and {sum(needed)} did not, "
+            "though trained for as long as matching runs with a limit needed."
         )
         return Answer(question, _agreement(needed), evidence)
     if not any(run.times.generalized is not None for run in runs):
@@ -164,7 +164,7 @@ def _data_size(runs: list[_Run], names: Collection[str]) -> Answer:
             if more[1] < less[0] or less[1] <= more[0]:
                 sooner.append(more[1] < less[0])
                 example = "; ".join(
-                    f"{size:g}: {f'{low:,}' if low == high else f'not by {low - 1:,}'}"
+                    f"{f'{low:,}' if low == high else f'over {low - 1:,}'} at {size:g}"
                     for size, (low, high) in spans.items()
                 )
     if not sooner:
@@ -173,7 +173,7 @@ def _data_size(runs: list[_Run], names: Collection[str]) -> Answer:
         return Answer(question, "unknown", evidence, advice)
     evidence = (
         f"The larger set was sooner in {sum(sooner)} of {len(sooner)} comparisons "
-        f"(median step by size, in one series: {example})."
+        f"(median steps, in one series: {example})."
     )
     return Answer(question, _agreement(sooner), evidence)
 

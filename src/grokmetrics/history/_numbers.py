@@ -21,7 +21,8 @@ def parse(cell: str, decimal: str) -> float | None:
     is_percent, text = text.endswith("%"), text.removesuffix("%").strip()
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^\d+\-{decimal}]", "", text)
-    if "_" in text or (decimal == "," and "." in text):
+    # Before an exponent a point can only be a decimal mark, whatever the rest of the file uses.
+    if "_" in text or (decimal == "," and "." in text and "e" not in text.lower()):
         return None
     try:
         value = float(text.replace(decimal, "."))

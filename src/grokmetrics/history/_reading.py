@@ -92,15 +92,20 @@ def _from_rows(rows: Iterator[Any], renames: Mapping[str, str]) -> Cells:
     if (first := next(rows, None)) is not None:
         if (step := _names.step_column(first, renames)) is None:
             raise _names.no_step_column(first)
-        # As in a CSV file, a column of text is no measurement.
         text = {name for name, value in first.items() if isinstance(value, str | dict)} - {step}
-        if text.intersection(_names.STANDARD):
-            raise ValueError(f"The first row has text under {checks.listing(text)}, not numbers.")
         rows = chain([first], rows)
         if text:
-            rows = ({name: row[name] for name in row if name not in text} for row in rows)
+            rows = (_without_text(row, text, first) for row in rows)
         cells.add_rows(rows, step)
     return cells
+
+
+def _without_text(row: dict[str, Any], text: set[str], first: dict[str, Any]) -> dict[str, Any]:
+    """As in a CSV file, a column of text alone is no measurement."""
+    for name in text:
+        if isinstance(row.get(name), int | float) or name in _names.STANDARD:
+            raise ValueError(f'The first row has {first[name]!r:.80} under "{name}", not a number.')
+    return {name: value for name, value in row.items() if name not in text}
 
 
 def _json_lines(path: Path) -> Iterator[Any]:
@@ -128,7 +133,10 @@ def _line_by_line(lines: list[str], first: int) -> Iterator[Any]:
 
 
 def _trainer_rows(path: Path) -> Iterator[Any]:
-    state = json.loads(path.read_text(encoding="utf-8-sig"))
+    try:
+        state = json.loads(path.read_text(encoding="utf-8-sig"))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"It is not one JSON value ({error}). Name JSON Lines .jsonl.") from None
     rows = state.get("log_history") if isinstance(state, dict) else None
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise ValueError('It has no list of rows under "log_history", as a trainer_state.json has.')
