@@ -34,6 +34,5 @@ def pytest_runtest_setup(item):
 
 
 def pytest_runtest_teardown():
-    import matplotlib.pyplot as plt
-
-    plt.close("all")
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

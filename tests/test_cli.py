@@ -48,6 +48,12 @@ def test_report_on_a_log_and_a_sweep(cli):
     )
 
 
+def test_logs_of_different_tools_share_a_report(cli):
+    Path("metrics.csv").write_text("step,train_acc,top1\n0,0.1,0.1\n70,1,0.99\n")
+    out = cli("report run.csv metrics.csv --column top1=test_accuracy --json")[1]
+    assert [run["generalized"] for run in json.loads(out)["runs"]] == [5000, 70]
+
+
 def test_inspect(cli):
     weights = torch.load("model.pt", weights_only=True)["model"]
     assert json.loads(cli("inspect model.pt --json")[1])["likely_tables"] == {
@@ -69,6 +75,7 @@ def test_inspect(cli):
         ("report model.pt", "Pass a .csv"),
         ("report run.csv -o run.csv", ".html"),
         ("report run.csv --column val", "OLD=NEW"),
+        ("report run.csv --column top1=val", "the log has"),
         ("report run.csv --budget 0", "budget is 0"),
         ("report .", "no TensorBoard"),
         ("inspect run.csv", "damaged"),

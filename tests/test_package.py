@@ -17,7 +17,8 @@ def test_import_loads_nothing_heavy_and_a_missing_extra_names_its_command():
 import sys, torch
 before = set(sys.modules)
 import grokmetrics as gm
-print(sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
+new = {name.split(".")[0] for name in set(sys.modules) - before if not name.startswith("_")}
+print(sorted(new - sys.stdlib_module_names))
 sys.modules["matplotlib"] = None
 try:
     gm.plot

@@ -3,6 +3,8 @@
 import argparse
 import json
 import math
+import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,7 +15,7 @@ from grokmetrics import measures
 from grokmetrics._support.weights_file import read_checkpoint, weights_in
 from grokmetrics._version import __version__
 from grokmetrics.analysis import grokking_times
-from grokmetrics.history import History
+from grokmetrics.history import History, _names
 from grokmetrics.report import Report
 from grokmetrics.report._findings import has_accuracies
 from grokmetrics.report._report import named_runs
@@ -29,12 +31,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         data, text = options.command(options)
     except (OSError, ValueError, TypeError, KeyError, ImportError) as error:
         message = error.args[0] if isinstance(error, KeyError) else error
-        print("grokmetrics:", *str(message).split(), file=sys.stderr)
+        print("grokmetrics:", *_with_flags(str(message)).split(), file=sys.stderr)
         return 1
     # Through a round trip that turns NaN, which JSON lacks, into null.
     strict = json.loads(json.dumps(data), parse_constant=lambda _: None)
-    print(json.dumps(strict, indent=2) if options.json else text)
+    try:
+        print(json.dumps(strict, indent=2) if options.json else text, flush=True)
+    except BrokenPipeError:  # as under `head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _with_flags(message: str) -> str:
+    """The library's remedies, as this command spells them."""
+    for keyword, flag in {
+        r"columns=\{'(.*?)': '(.*?)'\}": r"--column '\1=\2'",
+        r"percent=True": "--percent",
+        r"percent=False": "--no-percent",
+        r"(?:,(?= offset))?( )(axis|offset)=": r"\1--\2 ",
+    }.items():
+        message = re.sub(keyword, flag, message)
+    return message
 
 
 class _Parser(argparse.ArgumentParser):
@@ -93,7 +110,7 @@ def _report(options: argparse.Namespace) -> Output:
                 prefix + name: run for name, run in named_runs(SweepResults.load(path)).items()
             }
         else:
-            runs[str(path)] = Run({}, History.load(path, columns=columns, percent=options.percent))
+            runs[str(path)] = Run({}, _load(path, columns, options.percent))
     report = Report(runs, title=options.title, budget=options.budget)
     report.save(options.output)
     data = {
@@ -110,6 +127,20 @@ def _report(options: argparse.Namespace) -> Output:
         "questions": [answer._asdict() for answer in report.answers],
     }
     return data, f"{report}\n\nWrote {options.output}"
+
+
+def _load(path: Path, columns: dict[str, str], percent: bool | None) -> History:
+    """Renames only what this log has, so that logs of different tools can be compared."""
+    step = {old: new for old, new in columns.items() if new == "step" or " - " in old}
+    names = History.load(path, columns=step, percent=False).columns
+    present = {_names.folded(name) for name in names}
+    renames = step | {old: new for old, new in columns.items() if _names.folded(old) in present}
+    if missing := [old for old, new in columns.items() if old not in renames and new not in names]:
+        renames[missing[0]] = columns[missing[0]]  # for the error that lists what it has
+    for old, new in _names.LIGHTNING.items():
+        if old in names and old not in renames and new not in (*names, *renames.values()):
+            renames[old] = new
+    return History.load(path, columns=renames, percent=percent)
 
 
 def _inspect(options: argparse.Namespace) -> Output:
@@ -130,11 +161,7 @@ def _inspect(options: argparse.Namespace) -> Output:
     if options.modulus is None:
         raise ValueError("--table needs --modulus, the number of residues.")
     layout = {"axis": options.axis, "offset": options.offset, "basis": options.basis}
-    try:
-        matrix = measures.EmbeddingTable(options.table, options.modulus, **layout)(weights)
-    except ValueError as error:
-        message = str(error).replace("axis=", "--axis ").replace(", offset=", " offset=")
-        raise ValueError(message.replace("offset=", "--offset ")) from None
+    matrix = measures.EmbeddingTable(options.table, options.modulus, **layout)(weights)
     power = measures.fourier_power(matrix)
     top = measures.top_frequencies(matrix, options.k)
     share = measures.wave_share(matrix, options.k)

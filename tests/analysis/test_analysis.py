@@ -95,7 +95,7 @@ STEPS = np.arange(0, 3001, 100)
         ),
         ({"weight_norm": 90, "train_accuracy": STEPS / 9000}, False, "train accuracy would gain"),
         ({"test_accuracy": 0}, False, "wait until step 5,000"),
-        ({"train_loss": 1}, False, "log wave_share"),
+        ({"train_loss": 1}, False, "no number under wave_share"),
         ({"weight_norm": 90, "test_accuracy": 1}, True, "levelled off"),
         ({"weight_norm": np.nan}, True, "diverged"),
         ({"weight_norm": np.where(STEPS % 200, 90 - STEPS / 200, np.nan)}, False, "would fall"),

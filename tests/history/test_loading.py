@@ -49,6 +49,8 @@ VARIANTS = {
     "percent": "step,train_accuracy,test_accuracy\n0,25,0.5\n1000,100,50\n",
     "percent signs": "step;train_accuracy;test_accuracy\n0;25 %;0,5 %\n1000;100 %;50 %\n",
     "percent names": "step,train_accuracy (%),Test accuracy %\n0,25,0.5\n1000,100,50\n",
+    "printed tensors": CLEAN.replace("0.25", '"tensor(0.25, grad_fn=<Mean>)"'),
+    "torn last cell": CLEAN + "2000,1,0.",
     "torn last line": CLEAN + "2000,0.9",
 }
 
@@ -131,6 +133,8 @@ def test_json_lines(load):
     assert list(load(rows + '{"Step": 9, "lo', "a.jsonl")) == [{"step": 0, "loss": 1}, {"step": 5}]
     with pytest.raises(ValueError, match="Line 4 is not JSON"):
         load(rows + "oops\n", "a.jsonl")
+    mixed = '{"lr": 1}\n{"step": 1, "train": {"loss": 2}}\n{"step": 2, "note": "saved"}\n'
+    assert list(load(mixed, "a.jsonl")) == [{"step": 1, "train_loss": 2}, {"step": 2}]
     with pytest.raises(ValueError, match="'n/a' under"):
         load('{"step": 0, "loss": "n/a"}\n{"step": 1, "loss": 2}\n', "a.jsonl")
     with pytest.raises(ValueError, match="log_history"):

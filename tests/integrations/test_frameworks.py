@@ -232,6 +232,35 @@ def test_evaluations_off_the_schedule_are_kept_without_measuring(tracked, tmp_pa
     assert history.series("test_accuracy")[0].tolist() == [4, 8]
 
 
+def test_an_epochs_metric_is_not_stored_again_as_new(tmp_path):
+    class ByEpoch(Module):
+        def training_step(self, batch):
+            self.log("train_acc", self.current_epoch / 10, on_step=False, on_epoch=True)
+            return super().training_step(batch)
+
+    tracker = gm.Tracker(ByEpoch(), every=2)
+    fit_lightning(tracker.model, tmp_path, 12, callbacks=[lightning.TrackerCallback(tracker)])
+    steps, values = tracker.history.series("train_accuracy")
+    assert (steps.tolist(), values) == ([4, 8, 12], pytest.approx([0, 0.1, 0.2]))
+
+
+def test_lightnings_csv_loads_when_it_validates_twice_in_a_step(tmp_path):
+    logger = L.pytorch.loggers.CSVLogger(tmp_path)
+    fit_lightning(Module(), tmp_path, logger=logger, val_check_interval=1, log_every_n_steps=1)
+    assert gm.History.load(f"{logger.log_dir}/metrics.csv").steps.tolist() == list(range(8))
+
+
+def test_rows_from_before_training_survive_a_trainers_resume(tmp_path):
+    for checkpoint in (None, f"{tmp_path}/checkpoint-4"):
+        trainer = hugging_face_trainer(tmp_path)
+        tracker = gm.Tracker(trainer.model, every=4)
+        if checkpoint is None:
+            tracker.measure(0)
+        trainer.add_callback(huggingface.TrackerCallback(tracker, trainer))
+        trainer.train(resume_from_checkpoint=checkpoint)
+        assert tracker.history.series("weight_norm")[0].tolist() == [0, 4, 8]
+
+
 def test_validating_an_earlier_checkpoint_leaves_the_log_alone(tmp_path):
     tracker, trainer = tracked_lightning(tmp_path)
     trainer.validate(

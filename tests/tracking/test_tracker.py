@@ -205,6 +205,8 @@ def test_an_existing_log_is_never_overwritten_unasked(path):
     other.record(100)
     with pytest.raises(FileExistsError, match="resume=True"):
         gm.Tracker(other.model, path=path).record(100)
+    with pytest.raises(FileExistsError, match="every row"):
+        gm.Tracker(other.model, path=path, resume=True).record(0)
     with pytest.raises(FileExistsError, match="another run"):
         gm.Tracker(other.model, path=path).load_state_dict(copy.deepcopy(other.state_dict()))
     assert path.read_bytes() == before

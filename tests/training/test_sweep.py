@@ -153,6 +153,21 @@ def test_another_functions_results_are_never_reused(tmp_path, old, new):
     assert adopted.histories == first.histories
 
 
+@pytest.mark.parametrize("call", ["project.zoo.size()", "getattr(project.zoo, 'size')()"])
+def test_the_users_own_modules_count(call, tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/zoo.py").write_text("def size(): return 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    source = f"import project.zoo\ndef run(): return gm.History([dict(step={call})])"
+    in_threads(run := notebook(source), [{}], directory=tmp_path)
+    del sys.modules["project"]
+    exec("def size(): return 2", vars(zoo := sys.modules.pop("project.zoo")))
+    monkeypatch.setitem(sys.modules, "project", run.__globals__["project"])
+    monkeypatch.setitem(sys.modules, "project.zoo", zoo)
+    with pytest.raises(ValueError, match="another function"):
+        in_threads(run, [{}], directory=tmp_path)
+
+
 def test_a_partials_arguments_count(tmp_path):
     in_threads(functools.partial(notebook(CELL), extra=1), [{"x": 0}], directory=tmp_path)
     with pytest.raises(ValueError, match="another function"):

@@ -146,6 +146,7 @@ def test_a_finished_run_reloads_or_goes_on(tmp_path):
         ({"batch_size": 10}, "batch_size was 20"),
         ({"loss": "mse"}, "loss was"),
         ({"data": gm.modular_addition(11, seed=1)}, "data was"),
+        ({"data": gm.Task(TASK.train, TASK.train)}, "data was"),
         ({"steps": 5}, "past steps=5"),
     ],
 )
@@ -155,6 +156,27 @@ def test_resuming_with_other_settings_is_refused(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         resumable(tmp_path, **change)
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_loss_object_resumes_but_another_loss_or_a_finished_seed_is_refused(tmp_path):
+    def run(steps, seed=0, smoothing=0.1):
+        loss = nn.CrossEntropyLoss(label_smoothing=smoothing)
+        return train(small_mlp(seed=seed), steps=steps, loss=loss, checkpoint=tmp_path / "run.pt")
+
+    run(2)
+    assert run(4).steps.tolist() == [0, 2, 4]
+    with pytest.raises(ValueError, match="loss was"):
+        run(6, smoothing=0.5)
+    with pytest.raises(ValueError, match="other weights"):
+        run(4, seed=1)
+
+
+def test_a_callers_tracker_only_adds_to_the_standard_columns():
+    model = small_mlp()
+    tracker = gm.Tracker(model, measures={"test": lambda m: gm.evaluate(m, *TASK.unmirrored_test)})
+    history = train(model, steps=1, tracker=tracker)
+    assert set(history.columns) == {*train(small_mlp(), steps=1).columns, "test_margin"}
+    assert history["test_loss"][-1] == gm.evaluate(model, *TASK.unmirrored_test).loss
 
 
 def test_someone_elses_file_is_not_taken_for_a_checkpoint(tmp_path):
@@ -202,6 +224,7 @@ def test_bad_input():
         ((model,), {"batch_size": 0}, "batch_size is 0"),
         ((model,), {"cuda_graph": True}, "Move it to a GPU"),
         ((model,), {"tracker": used}, "another model"),
+        ((model,), {"tracker": gm.Tracker(model), "every": 5}, "its own schedule"),
         ((used.model,), {"tracker": used}, "another run's rows"),
         ((model, torch.optim.SGD(small_mlp().parameters())), {}, "none of the model's"),
         ((model, None, gm.modular_addition(13)), {}, "modulus is 11"),

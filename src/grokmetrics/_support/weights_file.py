@@ -32,8 +32,8 @@ def read_checkpoint(path: PathLike) -> Any:
             return torch.load(file, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
             raise ValueError(
-                f"{source} is damaged, or holds objects other than tensors and plain values, "
-                "which are not safe to load. Save model.state_dict() in it."
+                f"{source} is no torch checkpoint, is damaged, or holds objects other than "
+                "tensors, which are not safe to load. Save model.state_dict() in it."
             ) from error
 
 

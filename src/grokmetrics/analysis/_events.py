@@ -79,7 +79,7 @@ def find_events(history: History) -> Events:
         ongoing = Event("memorization", int(steps[0]), None, "the training set is not fitted")
         return Events((ongoing,), ())
 
-    events = [Event("memorization", int(steps[0]), fitted, "the training set is being fitted")]
+    events = [Event("memorization", int(steps[0]), fitted, "the network fits its training set")]
     events = events if fitted > steps[0] else []
     events += [*_slingshots(history, fitted), *_inflation(history, fitted)]
     notes = [

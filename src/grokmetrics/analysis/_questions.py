@@ -110,6 +110,9 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
     if not any(run.times.generalized is not None for run in runs):
         return Answer(question, "unknown", "No run generalised.", "Train longer, with decay.")
     evidence = "No run without a limit is there to serve as the control."
+    if any(r.settings for r in runs) and not any(n in r.settings for r in runs for n in names):
+        evidence = f"No setting is named {' or '.join(names)}; if another limits the norm, "
+        evidence += "name it in norm_limits."
     first = next(run for run in runs if run.times.generalized is not None)
     steps, norm = if_present(first.history, "weight_norm")
     if len(steps) and first.times.delay:

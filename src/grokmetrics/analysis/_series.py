@@ -13,6 +13,8 @@ def observed(history: History, name: str) -> Series:
     if not isinstance(history, History):
         raise TypeError(f"history is a {type(history).__name__}. Pass a History.")
     steps, values = history.series(name)
+    if values.ndim != 1:
+        raise ValueError(f'"{name}" holds arrays {values.shape[1:]}. Record one number for a step.')
     known = ~np.isnan(values)
     if not known.all():
         steps, values = steps[known], values[known]

@@ -68,19 +68,18 @@ def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
     if signals.keys() <= {"train_accuracy"}:
         return Advice(
             False,
-            "Too early to tell: log wave_share, weight_norm, test_loss or test_accuracy. "
-            f"The history has {checks.listing(history.columns)}.",
+            "Too early to tell: there is no number under wave_share, weight_norm, test_loss or "
+            "test_accuracy.",
         )
     has_both = "wave_share" in signals and "test_loss" in signals
     sees_inside = "wave_share" in signals or "weight_norm" in signals
     if has_both:
         signals.pop("weight_norm", None)  # decay shrinks it in doomed runs too
     wait = round((_WAIT if sees_inside else 0.5) * (budget or _OPEN_BUDGET))
-    if now < wait:
-        return Advice(False, f"Too early to tell: wait until step {wait:,}.")
-
     accuracy = signals["test_accuracy"][1][-1] if "test_accuracy" in signals else 0.0
     has_generalized = bool(reaches(np.array(accuracy), 0.95))
+    if now < wait and not has_generalized:
+        return Advice(False, f"Too early to tell: wait until step {wait:,}.")
     if has_generalized:  # sharper waves and a lower loss are no longer worth paying for
         signals = {"test_accuracy": signals["test_accuracy"]}
     leniency = 0.1 if accuracy >= 0.5 else 1
@@ -93,6 +92,8 @@ def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
     if has_generalized:
         return Advice(True, f"Stop: test accuracy has reached {accuracy:.1%} and levelled off.")
     watched = ", ".join(name.replace("_", " ") for name in signals)
+    if signals.keys().isdisjoint(("test_loss", "test_accuracy")):
+        watched += "; judged without a test_loss or test_accuracy column"
     return Advice(
         True, f"Stop: nothing improves fast enough to matter by step {horizon:,} ({watched})."
     )

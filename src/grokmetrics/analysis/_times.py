@@ -126,7 +126,8 @@ def summarize_times(
     from scipy import stats
 
     confidence = checks.number("confidence", confidence, 0, 1, above=True)
-    times = [run if isinstance(run, GrokkingTimes) else grokking_times(run) for run in runs]
+    given = (getattr(run, "history", run) for run in runs)  # a sweep's results will do too
+    times = [run if isinstance(run, GrokkingTimes) else grokking_times(run) for run in given]
     if not times:
         raise ValueError("runs is empty. Pass at least one history.")
     finished = [each.generalized for each in times if each.generalized is not None]

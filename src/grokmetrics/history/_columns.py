@@ -3,7 +3,7 @@
 import math
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -47,6 +47,16 @@ class Column:
         # Copies: a view would pin the buffer, and the next row could not be added.
         values = np.array(self.values).reshape(len(self.steps), *self.shape)
         return np.frombuffer(self.steps, np.int64).copy(), values
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each entry of a nested mapping or named tuple, as `name_key`."""
+    for name, value in values.items():
+        entries = value._asdict() if hasattr(value, "_asdict") else value
+        if isinstance(entries, Mapping):
+            yield from flattened(entries, f"{prefix}{name}_")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def as_floats(name: str, values: Sequence[Any]) -> Floats:

@@ -66,7 +66,9 @@ def _whole_lines(file: TextIO, delimiter: str, width: int) -> Iterator[str]:
     while lines := file.readlines(2**20):
         last = lines[-1]
         if not last.endswith(("\n", "\r")) and (
-            last.count('"') % 2 or len(next(csv.reader([last], delimiter=delimiter))) < width
+            last.count('"') % 2
+            or last.endswith(".")
+            or len(next(csv.reader([last], delimiter=delimiter))) < width
         ):
             lines.pop()
         yield from lines

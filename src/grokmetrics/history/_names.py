@@ -9,6 +9,12 @@ ACCURACIES = ("train_accuracy", "test_accuracy")
 STANDARD = ("step", "train_loss", "test_loss", *ACCURACIES, "weight_norm", "wave_share")
 
 HUGGING_FACE = {"loss": "train_loss", "eval_loss": "test_loss", "eval_accuracy": "test_accuracy"}
+LIGHTNING = {
+    "val_loss": "test_loss",
+    "val_acc": "test_accuracy",
+    "val_accuracy": "test_accuracy",
+    "train_acc": "train_accuracy",
+}
 
 # Best first. W&B's own "Step" and "_step" count calls to its log, so they come after real steps.
 _STEP_NAMES = ("trainer/global_step", "train/global_step", "global_step", "step", "steps", "_step")

@@ -18,6 +18,8 @@ _GROUPED = {
 def parse(cell: str, decimal: str) -> float | None:
     """The number in a cell, given the file's decimal mark, or None if it holds none."""
     text = cell.strip().lstrip("'").replace("−", "-")
+    if printed := re.match(r"tensor\(([^,)]+)", text):  # a loop that forgot .item()
+        text = printed[1]
     is_percent, text = text.endswith("%"), text.removesuffix("%").strip()
     if _GROUPED[decimal].fullmatch(text):
         text = re.sub(rf"[^\d+\-{decimal}]", "", text)

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Collection, Iterator, Mapping
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics.history import _names
-from grokmetrics.history._columns import Cells, Floats, Steps, as_steps
+from grokmetrics.history._columns import CHUNK_ROWS, Cells, Floats, Steps, as_steps, flattened
 from grokmetrics.history._csv import read_csv
 
 MAX_BYTES = 2**30
@@ -41,8 +41,8 @@ def read(
             cells = _from_rows(_trainer_rows(source), renames)
         else:
             raise ValueError("Pass a .csv, .jsonl, trainer_state.json or TensorBoard event file.")
-        # A resumed run writes TensorBoard its steps again, and the later values are the true ones.
-        steps, found = cells.sorted(last_wins=is_events)
+        # These hold one run, and may log a step again: on resuming, or on validating twice.
+        steps, found = cells.sorted(last_wins=is_events or _is_lightnings(source, cells))
         defaults = {n: _names.folded(n) for n in found if _names.folded(n) in _names.STANDARD[1:]}
         if suffix == ".json":
             defaults = _names.HUGGING_FACE
@@ -87,25 +87,38 @@ def _in_percent(
     return (large | labelled) - done
 
 
+def _is_lightnings(source: Path, cells: Cells) -> bool:
+    rows = sum(map(len, cells.steps))
+    counts = (sum(len(steps) for steps, _ in pieces) for pieces in cells.pieces.values())
+    return source.name == "metrics.csv" and "epoch" in cells.pieces and min(counts) < rows
+
+
 def _from_rows(rows: Iterator[Any], renames: Mapping[str, str]) -> Cells:
     cells = Cells()
-    if (first := next(rows, None)) is not None:
-        if (step := _names.step_column(first, renames)) is None:
-            raise _names.no_step_column(first)
-        text = {name for name, value in first.items() if isinstance(value, str | dict)} - {step}
-        rows = chain([first], rows)
-        if text:
-            rows = (_without_text(row, text, first) for row in rows)
-        cells.add_rows(rows, step)
+    if not (head := list(islice(rows, 2))):
+        return cells
+    if _names.step_column(head[0], renames) is None and len(head) == 2:
+        del head[0]  # a line of settings
+    if (step := _names.step_column(head[0], renames)) is None:
+        raise _names.no_step_column(head[0])
+    text: dict[str, str] = {}
+    rows = chain(head, rows)
+    while chunk := list(islice(rows, CHUNK_ROWS)):
+        try:
+            cells.add_rows(chunk, step)
+        except TypeError:  # text or nested values; what was added twice is merged later
+            flat = [dict(flattened(row)) for row in chunk]
+            text |= {n: v for row in flat for n, v in row.items() if isinstance(v, str)}
+            numbers = ({n: v for n, v in r.items() if n == step or n not in text} for r in flat)
+            cells.add_rows(numbers, step)
+            for name, value in text.items():
+                # As in a CSV file, a column of text alone is no measurement.
+                has_numbers = any(isinstance(row.get(name), int | float) for row in flat)
+                if has_numbers or name in cells.pieces or name in _names.STANDARD:
+                    raise ValueError(
+                        f'It has {value!r:.80} under "{name}", not a number.'
+                    ) from None
     return cells
-
-
-def _without_text(row: dict[str, Any], text: set[str], first: dict[str, Any]) -> dict[str, Any]:
-    """As in a CSV file, a column of text alone is no measurement."""
-    for name in text:
-        if isinstance(row.get(name), int | float) or name in _names.STANDARD:
-            raise ValueError(f'The first row has {first[name]!r:.80} under "{name}", not a number.')
-    return {name: value for name, value in row.items() if name not in text}
 
 
 def _json_lines(path: Path) -> Iterator[Any]:

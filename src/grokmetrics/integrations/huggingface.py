@@ -50,6 +50,7 @@ class TrackerCallback(TrainerCallback):
         if state.global_step:
             self.tracker.load_state_dict(saved)
         self._saved_rows = saved["rows"]
+        self._save_new_rows()
         if self._watch_optimizer:
             self.tracker.watch(kwargs["optimizer"])
 
@@ -57,7 +58,7 @@ class TrackerCallback(TrainerCallback):
         self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         if numbers := measure_update(self.tracker, state.global_step):
-            self._save_last_row()
+            self._save_new_rows()
             should_log = control.should_log
             self._trainer.log(numbers)
             control.should_log = should_log  # logging clears it, and the loss would go unlogged
@@ -72,15 +73,13 @@ class TrackerCallback(TrainerCallback):
             if isinstance(value, int | float)
         }
         if metrics and self._saved_rows is not None:
-            self.tracker.add(state.global_step, **metrics)
-            self._save_last_row()
+            self.tracker.add(state.global_step, **self.tracker._not_measured(metrics))
+            self._save_new_rows()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._saved_rows = None  # a later evaluation may be of the best model, not the last
 
-    def _save_last_row(self) -> None:
+    def _save_new_rows(self) -> None:
         if (rows := self._saved_rows) is not None:
-            row = self.tracker.history.row(-1)
-            if rows and rows[-1]["step"] == row["step"]:
-                rows.pop()
-            rows.append(row)
+            history, start = self.tracker.history, max(len(rows) - 1, 0)  # the last may have grown
+            rows[start:] = map(history.row, range(start, len(history)))

@@ -5,18 +5,12 @@ from typing import Any
 
 from grokmetrics._support import checks
 from grokmetrics.analysis._stopping import should_stop
+from grokmetrics.history._names import LIGHTNING
 from grokmetrics.integrations._updates import measure_update
 from grokmetrics.tracking import Tracker
 
 with checks.needs_extra("lightning"):
     from lightning.pytorch import Callback, Trainer
-
-_COLUMNS = {
-    "val_loss": "test_loss",
-    "val_acc": "test_accuracy",
-    "val_accuracy": "test_accuracy",
-    "train_acc": "train_accuracy",
-}
 
 
 class TrackerCallback(Callback):
@@ -41,7 +35,7 @@ class TrackerCallback(Callback):
         watch_optimizer: bool = False,
         stop_early: bool = False,
     ) -> None:
-        self.tracker, self._columns = tracker, {**_COLUMNS, **(columns or {})}
+        self.tracker, self._columns = tracker, {**LIGHTNING, **(columns or {})}
         self._watch_optimizer, self._stop_early = watch_optimizer, stop_early
         self._step = 0
         self._seen: dict[str, Any] = {}
@@ -49,9 +43,11 @@ class TrackerCallback(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._step = trainer.global_step
-        self._fresh_metrics(trainer)  # those of the sanity check are not kept
         if self._watch_optimizer:
             self.tracker.watch(trainer.optimizers[0])
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._fresh_metrics(trainer)  # those of the sanity check or the last epoch are old now
 
     def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
         if trainer.global_step == self._step:
@@ -92,4 +88,5 @@ class TrackerCallback(Callback):
         metrics, seen = dict(trainer.callback_metrics), self._seen
         self._seen = metrics
         fresh = {name: value for name, value in metrics.items() if seen.get(name) is not value}
-        return {self._columns.get(n, n): value for n, value in fresh.items() if n != "step"}
+        renamed = {self._columns.get(n, n): value for n, value in fresh.items() if n != "step"}
+        return self.tracker._not_measured(renamed)

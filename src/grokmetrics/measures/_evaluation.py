@@ -97,7 +97,7 @@ def scored_batches(
     model: nn.Module, inputs: Array, labels: Array, batch_size: int, position: int | None
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Logits (m, classes) with their labels (m,), shapes and ranges checked."""
-    labels = as_tensor(labels)
+    inputs, labels = as_tensor(inputs), as_tensor(labels)
     if labels.ndim == 0 or len(labels) != len(inputs) or labels.is_floating_point():
         raise ValueError(
             f"labels are {labels.dtype} of shape {tuple(labels.shape)} and inputs have shape "
@@ -119,7 +119,7 @@ def scored_batches(
         if low < 0 or high >= logits.shape[-1]:
             raise ValueError(
                 f"labels run from {low} to {high}, but the model has {logits.shape[-1]} classes. "
-                f"Pass labels from 0 to {logits.shape[-1] - 1}."
+                "Number the labels from 0, and return a logit for each class, even if only two."
             )
         logits, answers = logits.flatten(0, -2), answers.flatten().to(logits.device)
         if counted is not labels:

@@ -14,7 +14,6 @@ from grokmetrics.measures._evaluation import summed_scores
 from grokmetrics.measures._fourier import checked_frequencies, keep_frequencies
 from grokmetrics.measures._logits import checked_logits
 
-
 _PIECE = 2048  # pairs scored at a time, which bounds memory and stays in cache
 
 

@@ -179,8 +179,8 @@ def _watching_signs(
         model(batch)
         if not signs:
             raise ValueError(
-                f"layers is {layers}, and the model called no such module. Pass layers=[...], "
-                "the names of modules whose outputs are pre-activations."
+                f"The model called no module among {layers or 'the usual activations'}. Pass "
+                "layers=[...], the names of modules whose outputs are pre-activations."
             )
         return list(signs)
 

@@ -1,5 +1,6 @@
 """The report's sentences."""
 
+import math
 from collections.abc import Mapping
 
 from grokmetrics import analysis
@@ -55,11 +56,13 @@ def _headline(history: History) -> str:
     if not has_accuracies(history):
         return (
             f"Ran to step {history.steps[-1]:,}. Timing its generalisation needs the columns "
-            f"train_accuracy and test_accuracy; it has {', '.join(history.columns[:12])}."
+            f"train_accuracy and test_accuracy; it has {', '.join(history.columns[:12])}. "
+            "Rename them with columns= or --column."
         )
     times = analysis.grokking_times(history)
     if times.generalized is None:
-        final = f"test accuracy is {history.series('test_accuracy')[1][-1]:.1%}"
+        accuracy = history.series("test_accuracy")[1][-1]
+        final = "test accuracy is " + ("undefined" if math.isnan(accuracy) else f"{accuracy:.1%}")
         if times.memorized is None:
             return f"Had not memorised by step {times.last_step:,}, where {final}."
         return (

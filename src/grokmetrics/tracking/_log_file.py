@@ -15,7 +15,13 @@ class LogFile:
         """The history to go on from. Settled at the first row, so that a state may load first."""
         if not self._is_ours and self._has_content():
             if self._resume:
-                history = self._read().until(step - 1)
+                logged = self._read()
+                history = logged.until(step - 1)
+                if logged and not history:
+                    raise FileExistsError(
+                        f"resume is True, but going on from step {step} would replace every row "
+                        f"of {str(self._stream.path)!r}. Delete it, or choose another path."
+                    )
             elif is_writer():
                 raise FileExistsError(
                     f"path {str(self._stream.path)!r} holds a log already. Choose another path, "
@@ -29,12 +35,15 @@ class LogFile:
         if not history:
             return
         if is_writer() and not self._is_ours and self._has_content():
-            # The state's last row may since have gained values, such as an evaluation's.
             logged = self._read().until(int(history.steps[-1]))
             if not all(_agree(ours, theirs) for ours, theirs in zip(history, logged, strict=False)):
                 raise FileExistsError(
                     f"path {str(self._stream.path)!r} holds another run's log. Choose another path."
                 )
+            # The state's last row may have gained values since, such as an evaluation's.
+            if logged and logged.steps[-1] == history.steps[-1]:
+                row = logged.row(-1)
+                history.append(row.pop("step"), **row)
         self._is_ours, self._stream = True, Stream(self._stream.path)
         self.update(history)
 

@@ -12,7 +12,8 @@ from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import Weights, evaluating, unwrap
 from grokmetrics._support.tensors import is_writer
 from grokmetrics.history import History
-from grokmetrics.measures import EmbeddingTable, wave_share, weight_norm
+from grokmetrics.history._columns import flattened
+from grokmetrics.measures import EmbeddingTable, Evaluation, wave_share, weight_norm
 from grokmetrics.measures._logits import sharing_logits
 from grokmetrics.tracking._log_file import LogFile
 from grokmetrics.tracking._updates import UpdateWatch
@@ -122,7 +123,7 @@ class Tracker:
                 "run, not of the epoch; for a new run, make a new Tracker."
             )
         last = last if last["step"] == step else {}
-        row = dict(_flattened(values))
+        row = dict(flattened(values))
         for name, value in self._measured() if measure and "weight_norm" not in last else ():
             if name in row:
                 raise ValueError(f'Two values are named "{name}". Rename one of them.')
@@ -153,6 +154,11 @@ class Tracker:
         if self._updates is not None:
             self._updates.step = int(history.steps.max(initial=0))
 
+    def _not_measured(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A loop's values, less those that a measure gives too: one column, one quantity."""
+        scores = [f"{name}_{field}" for name in self._measures for field in Evaluation._fields]
+        return {n: v for n, v in values.items() if n not in (*self._measures, *scores)}
+
     def _measured(self) -> Iterator[tuple[str, Any]]:
         model = unwrap(self.model) if isinstance(self.model, nn.Module) else self.model
         yield "weight_norm", weight_norm(model)
@@ -165,13 +171,4 @@ class Tracker:
             mode = evaluating(model) if isinstance(model, nn.Module) else nullcontext()
             with randomness.preserved(), mode, sharing_logits():
                 results = {name: measure(model) for name, measure in self._measures.items()}
-            yield from _flattened(results)
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        entries = value._asdict() if hasattr(value, "_asdict") else value
-        if isinstance(entries, Mapping):
-            yield from _flattened(entries, f"{prefix}{name}_")
-        else:
-            yield f"{prefix}{name}", value
+            yield from flattened(results)

@@ -1,5 +1,6 @@
 """Saving a run so that it resumes bit for bit, and only under the same settings."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from grokmetrics._support.modules import unwrap
 from grokmetrics._support.weights_file import read_checkpoint
 from grokmetrics.optim._wrapper import layers
 from grokmetrics.tracking import Tracker
+from grokmetrics.training._fingerprint import fingerprint
 
 FORMAT = 1
 
@@ -35,6 +37,7 @@ class Checkpoint:
         self._parts: dict[str, Any] = {name: p for name, p in parts.items() if p is not None}
         self._parts["tracker"] = tracker
         self._settings = self._live_settings()
+        self._start, self.step = fingerprint(list(self._model.state_dict().values())), 0
 
     def restore(self, steps: int) -> int:
         """Loads the file, if there is one, and returns the number of steps already done."""
@@ -53,6 +56,10 @@ class Checkpoint:
         ]
         if saved["step"] > steps:
             changed.append(f"it is at step {saved['step']}, past steps={steps}")
+        # With nothing left to do, another seed's result would be handed back as this one's.
+        known = (saved["start"], fingerprint(list(saved["model"].values())))
+        if saved["step"] == steps and self._start not in known:
+            changed.append("it is finished, and began from other weights")
         if changed:
             raise ValueError(
                 f"checkpoint {str(self._path)!r} is of another run: {'; '.join(changed)}. "
@@ -61,8 +68,9 @@ class Checkpoint:
         for name, part in reversed(self._parts.items()):  # the tracker first: it may refuse
             part.load_state_dict(saved[name])
         randomness.set_state(saved["random"])
-        self._settings = saved["settings"]
-        return int(saved["step"])
+        self._settings, self._start, self.step = saved["settings"], saved["start"], saved["step"]
+        logging.getLogger("grokmetrics").warning("Resumed %s at step %d.", self._path, self.step)
+        return int(self.step)
 
     def save(self, step: int) -> None:
         # Whatever has moved since the start, as under a scheduler, is state and not a setting.
@@ -70,14 +78,17 @@ class Checkpoint:
         self._settings = {n: value for n, value in self._settings.items() if live.get(n) == value}
         state = {name: part.state_dict() for name, part in self._parts.items()}
         header = {"grokmetrics_checkpoint": FORMAT, "step": step, "settings": self._settings}
+        header["start"] = self._start
         with replacing(self._path) as file:
             torch.save(_plain({**header, **state}) | {"random": randomness.get_state()}, file)
+        self.step = step
 
     def _live_settings(self) -> dict[str, Any]:
         stack = layers(self._optimizer)
         settings = {
             **self._fixed,
             "model": {name: tuple(p.shape) for name, p in self._model.named_parameters()},
+            "layers": [type(module).__name__ for module in self._model.modules()],
             "optimizer": [type(layer).__name__ for layer in stack],
             "scheduler": type(self._scheduler).__name__,
             "parameter groups": [len(group["params"]) for group in self._optimizer.param_groups],

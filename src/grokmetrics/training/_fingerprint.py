@@ -4,7 +4,6 @@ import contextlib
 import dis
 import functools
 import hashlib
-import itertools
 import os
 import pickle
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 import torch
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, str(Path(__file__).parents[1]) + os.sep)
+_LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF"), ("LOAD_ATTR", "LOAD_METHOD")
 _COLLECTING = {"append", "add", "extend"}
 _ATOMS = (int, float, complex, str, bytes, range, PurePath, np.generic, torch.dtype, torch.device)
 
@@ -72,8 +72,15 @@ def _members(value: Any) -> Iterator[Any]:
         yield from (value.co_code, value.co_names, value.co_varnames, value.co_consts)
     elif isinstance(value, ModuleType):
         yield value.__name__
+        if _is_users(value):  # passed whole, as to getattr, so any of it may matter
+            yield {name: member for name, member in vars(value).items() if name[:2] != "__"}
     elif isinstance(value, FunctionType) and not _is_library(value.__code__.co_filename):
-        yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+        constants = tuple(None if c is value.__doc__ else c for c in value.__code__.co_consts)
+        yield from (
+            value.__code__.replace(co_consts=constants),
+            value.__defaults__,
+            value.__kwdefaults__,
+        )
         yield from _referenced(value)
     elif "__wrapped__" in getattr(value, "__dict__", ()) or isinstance(value, staticmethod):
         yield value.__wrapped__
@@ -101,15 +108,18 @@ def _referenced(function: FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # not assigned yet
             scope[name] = cell.cell_contents
     instructions = list(_instructions(code))
-    for instruction, following in itertools.pairwise(instructions):
-        name = instruction.argval
-        if instruction.opname not in ("LOAD_GLOBAL", "LOAD_DEREF") or name not in scope:
+    for index, instruction in enumerate(instructions):
+        if instruction.opname not in _LOADS or instruction.argval not in scope:
             continue
-        attribute = following.argval if following.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
-        if isinstance(scope[name], ModuleType) and _is_users(scope[name]):
-            yield getattr(scope[name], attribute, None)
-        elif not (attribute in _COLLECTING and isinstance(scope[name], list | set)):
-            yield scope[name]  # a list that the function adds to is its output, not its input
+        value = scope[instruction.argval]
+        for following in instructions[index + 1 :]:
+            attribute = following.argval if following.opname in _ATTRIBUTE_LOADS else None
+            if attribute in _COLLECTING and isinstance(value, list | set):
+                value = None  # what the function adds to is its output, not its input
+            if attribute is None or not (isinstance(value, ModuleType) and _is_users(value)):
+                break
+            value = getattr(value, attribute, None)
+        yield value
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -121,7 +131,8 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _is_users(thing: type | ModuleType) -> bool:
     name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
-    file = getattr(sys.modules.get(name), "__file__", None)
+    module = sys.modules.get(name)
+    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     return name == "__main__" or (file is not None and not _is_library(file))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
@@ -91,17 +91,22 @@ def train(
     checks.integer("checkpoint_every", checkpoint_every, 1)
     criterion = loss_function(loss)
     _check_ownership(model, optimizer, tracker)
-    if tracker is None:
-        tracker = Tracker(model, embedding=own_table(unwrap(model), data), every=every)
+    if isinstance(scheduler, ReduceLROnPlateau):
+        raise TypeError("scheduler is ReduceLROnPlateau, which needs a metric. Use your own loop.")
     device = device_of(model, torch.device("cpu"))
-    train_set, test_set = (
-        Examples(as_tensor(inputs).to(device), as_tensor(labels).to(device))
-        for inputs, labels in (data.train, data.test)
-    )
+    train_set, test_set = (_examples(data, name, device) for name in ("train", "test"))
+    if tracker is None:
+        tracker = Tracker(model, every=every)
+    elif every != 100:
+        raise ValueError(f"every is {every}, but a tracker has its own schedule. Pass every to it.")
+    table = own_table(unwrap(model), data)
+    if tracker.model is model and "wave_share" not in tracker._measures:
+        tracker._embedding = tracker._embedding or table
 
     done, saver = 0, None
     if checkpoint is not None:
-        settings = {"data": fingerprint(train_set), "loss": getattr(loss, "__name__", loss)}
+        settings: dict[str, Any] = {"data": fingerprint((train_set, test_set))}
+        settings["loss"] = loss if isinstance(loss, str) else fingerprint(loss)
         settings |= {"batch_size": batch_size, "seed": seed, "position": position}
         saver = Checkpoint(checkpoint, model, optimizer, scheduler, tracker, settings)
         done = saver.restore(steps)
@@ -125,7 +130,7 @@ def train(
             for name, examples in (("train", train_set), ("test", test_set)):
                 score = evaluate(model, *examples, position=position, loss=reported)
                 row |= {f"{name}_loss": score.loss, f"{name}_accuracy": score.accuracy}
-        tracker.measure(step, **row)
+        tracker.measure(step, **tracker._not_measured(row))
         accuracies = f"train {row['train_accuracy']:.3f}, test {row['test_accuracy']:.3f}"
         bar.set_postfix_str(accuracies, refresh=False)
         return row
@@ -167,10 +172,18 @@ def train(
     except KeyboardInterrupt:
         if in_sweep.get():
             raise  # or the sweep would save half a run as finished
-        warnings.warn("Interrupted; returning the rows recorded so far.", stacklevel=2)
+        saved = "" if saver is None else f" The checkpoint is at step {saver.step}."
+        warnings.warn(f"Interrupted; returning the rows recorded so far.{saved}", stacklevel=2)
     finally:
         bar.close()
     return tracker.history
+
+
+def _examples(data: Task, name: str, device: torch.device) -> Examples:
+    part = getattr(data, name, None)
+    if not isinstance(part, tuple | list) or len(part) != 2:
+        raise TypeError(f"data.{name} is a {type(part).__name__}. Pass a pair: inputs and labels.")
+    return Examples(*(as_tensor(each).to(device) for each in part))
 
 
 def _batches(examples: Examples, size: int | None, seed: int, done: int) -> Iterator[Examples]:
