@@ -83,7 +83,7 @@ def show(results: gm.SweepResults, out: Path) -> None:
         *events.of("circuit formation"),
         *events.of("cleanup"),
     ):
-        axes[0, 0].axvline(phase.end, color="grey", lw=0.7)
+        axes[0, 0].axvline(phase.end or main.steps[-1], color="grey", lw=0.7)
     axes[0, 0].set_title("decay 1: lines end the three phases")
     for ax in axes[0, :2]:
         ax.set_xlim(0, 2 * (gm.grokking_times(main).generalized or main.steps[-1]))

@@ -6,6 +6,8 @@ from torch import nn
 
 import grokmetrics as gm
 
+FSDP_RUNS_ON_CPU = hasattr(torch.cpu.Stream, "record_event")  # not yet in torch 2.6
+
 
 def plain_mlp(model):
     """The concatenating form of an EmbeddingMLP, with copies of its weights."""

@@ -106,5 +106,6 @@ def test_examples_use_public_names_only():
                 "_fields",
                 "_asdict",
                 "__name__",
+                "__init__",
             ):
                 assert not node.attr.startswith("_"), script

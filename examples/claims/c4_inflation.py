@@ -36,7 +36,11 @@ def compare(runs: lab.Runs) -> list[Line]:
         Line("Float64 loss: norm at 20,000", "", at(double, "weight_norm")),
         Line("Float32 loss: norm at 20,000", "257", at(single, "weight_norm")),
         Line("Norm 55: test accuracy at 1,000", "under 0.01", at(held, "test_accuracy", 1_000)),
-        Line("Share of the later growth left in float64", "", growth(double) / growth(single)),
+        Line(
+            "Share of the later growth left in float64",
+            "",
+            growth(double) / growth(single).clip(1e-9),
+        ),
         Line("Float32 loss: slingshots", "none seen", slingshots(single)),
         Line("Float64 loss: slingshots", "", slingshots(double)),
         Line("Float64 loss: test accuracy at 20,000", "", at(double, "test_accuracy")),

@@ -49,7 +49,7 @@ class Line(NamedTuple):
 def text(value: float) -> str:
     if np.isinf(value):
         return "not reached"
-    if isinstance(value, np.integer) or (value == round(value) and abs(value) > 1):
+    if isinstance(value, np.integer) or (value % 1 == 0 and abs(value) > 1):
         return f"{value:,.0f}"
     return f"{value:,.1f}" if abs(value) >= 5 else f"{value:.3f}"
 

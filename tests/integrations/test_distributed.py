@@ -41,7 +41,7 @@ def run(wrapper, parallelize=lambda model: model, share=slice(None), **options):
     return tracker.history
 
 
-def one_rank(rank, folder):
+def one_rank(rank, folder, chosen):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
@@ -60,7 +60,8 @@ def one_rank(rank, folder):
         "fsdp": shard,
     }
     logged = []
-    for strategy, parallelize in strategies.items():
+    for strategy in chosen:
+        parallelize = strategies[strategy]
         for wrapper in WRAPPERS:
             name = f"{folder}/{strategy}-{wrapper}"
             history = run(
@@ -71,7 +72,7 @@ def one_rank(rank, folder):
                 loggers=[logged.append],
             )
             history.save(f"{name}-{rank}.csv")
-    assert len(logged) == (12 if rank == 0 else 0)
+    assert len(logged) == (6 * len(chosen) if rank == 0 else 0)
 
     layer = nn.Linear(1, 2, bias=False)
     layer.weight.data = torch.tensor([[3.0], [4.0]])
@@ -84,9 +85,12 @@ def one_rank(rank, folder):
 
 
 def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
+    from helpers import FSDP_RUNS_ON_CPU
+
+    chosen = ["ddp", "fsdp"] if FSDP_RUNS_ON_CPU else ["ddp"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     ranks = [
-        subprocess.Popen([sys.executable, __file__, str(r), tmp_path], env=environment)
+        subprocess.Popen([sys.executable, __file__, str(r), tmp_path, *chosen], env=environment)
         for r in (0, 1)
     ]
     try:
@@ -96,7 +100,7 @@ def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
             rank.kill()
     for wrapper in WRAPPERS:
         expected = [pytest.approx(row, rel=1e-4) for row in run(wrapper)]
-        for strategy in ("ddp", "fsdp"):
+        for strategy in chosen:
             for file in ("0", "1", "log0"):
                 assert (
                     list(gm.History.load(tmp_path / f"{strategy}-{wrapper}-{file}.csv")) == expected
@@ -105,4 +109,4 @@ def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
 
 
 if __name__ == "__main__":
-    one_rank(int(sys.argv[1]), Path(sys.argv[2]))
+    one_rank(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
