@@ -26,8 +26,6 @@ def stacked(modulus: int, steps: int, seeds: int) -> None:
 
 
 def main() -> None:
-    if not torch.cuda.is_available():
-        return
     short, long = 500, 4_000
     for p in (59, 97):
         inputs, labels = (tensor.cuda() for tensor in gm.modular_addition(p).train)

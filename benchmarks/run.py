@@ -15,6 +15,8 @@ if __name__ == "__main__":
     print(f"torch {torch.__version__}, Python {platform.python_version()}, {platform.machine()}")
     threads = torch.get_num_threads()
     for part in options.only:
+        if part == "gpu" and not torch.cuda.is_available():
+            continue
         print("\n| Work | Baseline | Ours | Result |\n| --- | --- | --- | --- |")
         torch.set_num_threads(threads if part == "sweeping" else 1)
         importlib.import_module(part).main()

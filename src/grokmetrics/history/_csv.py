@@ -4,7 +4,7 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -23,7 +23,8 @@ def read_csv(path: Path, renames: Mapping[str, str]) -> tuple[Cells, set[str]]:
         delimiter, names, step_index, line = _find_header(file, renames)
         table = _Table(names, step_index, delimiter)
         reader = csv.reader(_whole_lines(file, delimiter, len(names)), delimiter=delimiter)
-        while rows := list(islice(reader, CHUNK_ROWS)):
+        # As tuples of text, which the garbage collector soon stops visiting.
+        while rows := list(map(tuple, islice(reader, CHUNK_ROWS))):
             table.add(rows, line + 1)
             line += len(rows)
     for name, problem in table.text.items():
@@ -82,7 +83,7 @@ class _Table:
         self.percent: set[str] = set()
         self.text: dict[str, str] = {}  # column -> the complaint about its first cell of text
 
-    def add(self, rows: list[list[str]], first_line: int) -> None:
+    def add(self, rows: list[tuple[str, ...]], first_line: int) -> None:
         lines = np.arange(first_line, first_line + len(rows))
         width, step_name = len(self.names), self.names[self.step_index]
         if set(map(len, rows)) != {width} or not all(row[self.step_index].strip() for row in rows):
@@ -94,11 +95,12 @@ class _Table:
                         f"Line {line} has {len(row)} cells under {width} names. If commas are "
                         "decimal marks, put semicolons between the columns."
                     )
-                row[:] = row[:width] + [""] * (width - len(row))
+            rows = [row[:width] + ("",) * (width - len(row)) for row in rows]
             if not rows:
                 return
         self.decimal = self.decimal or _numbers.decimal_mark(rows, self.delimiter)
-        columns = list(zip(*rows, strict=True))
+        flat = list(chain.from_iterable(rows))
+        columns = [flat[index::width] for index in range(width)]
         where, values = self._parse(step_name, columns[self.step_index], lines)
         if len(where) < len(rows):
             missing = np.setdiff1d(np.arange(len(rows)), where)[0]

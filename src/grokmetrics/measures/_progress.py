@@ -10,11 +10,9 @@ from torch import Tensor
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.measures._basis import Basis, residue_order
-from grokmetrics.measures._evaluation import summed_scores
+from grokmetrics.measures._evaluation import BATCH_SIZE, summed_scores
 from grokmetrics.measures._fourier import checked_frequencies, keep_frequencies
 from grokmetrics.measures._logits import checked_logits
-
-_PIECE = 2048  # pairs scored at a time, which bounds memory and stays in cache
 
 
 class ControlledScore(NamedTuple):
@@ -123,13 +121,13 @@ def _controlled(
     kept = [keep_frequencies(means, waves) for waves in (chosen, control)]
     totals = means.new_zeros(2, 2, dtype=torch.float64)  # (waves, loss and hits)
     if exclude:
-        removed = [each - means.mean(0) for each in kept]
+        removed = [means.mean(0) - each for each in kept]
         for cell, answer, row in zip(
-            *(x.split(_PIECE) for x in (cells, answers, rows)), strict=True
+            *(x.split(BATCH_SIZE) for x in (cells, answers, rows)), strict=True
         ):
             piece = flat.index_select(0, cell)
             for total, waves in zip(totals, removed, strict=True):
-                total += summed_scores(piece - waves.index_select(0, row), answer)[:2]
+                total += summed_scores(waves.index_select(0, row).add_(piece), answer)[:2]
     else:
         for total, waves in zip(totals, kept, strict=True):
             total[0] = -waves.double().log_softmax(1).take(rows * waves.shape[1] + answers).sum()
