@@ -1,5 +1,6 @@
 """Settings for the tests and the doctests alike."""
 
+import importlib.util
 import os
 import sys
 
@@ -19,6 +20,13 @@ os.environ |= {
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Collecting doctests imports each module, and these two need their framework.
+collect_ignore = [
+    f"src/grokmetrics/integrations/{module}.py"
+    for module, framework in (("lightning", "lightning"), ("huggingface", "transformers"))
+    if importlib.util.find_spec(framework) is None
+]
 
 
 def pytest_addoption(parser):
