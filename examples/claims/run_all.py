@@ -40,9 +40,11 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 def write_page(docs: Path, entries: list[tuple[str, str, lab.Outcome]], seeds: int) -> None:
     ledger, sections = [], []
     for claim, criterion, (lines, verdict, figure) in entries:
-        quantities, paper, _, ours = zip(*(line.cells() for line in lines[:2]), strict=True)
-        cells = [f"{q}: {p or 'not run'}" for q, p in zip(quantities, paper, strict=True)]
-        ledger.append([claim, "<br>".join(cells), "<br>".join(ours), f"**{verdict}**"])
+        first, second = (
+            [name, paper or "not run", ours]
+            for name, paper, _, ours in (line.cells() for line in lines[:2])
+        )
+        ledger += [[claim, *first, f"**{verdict}**"], ["", *second, ""]]
         numbers = table(["", "Paper", "Seed 0", f"{seeds} seeds"], [line.cells() for line in lines])
         sections.append(
             f"## {claim}\n\n**{verdict.capitalize()}.** Criterion: {criterion}\n\n{numbers}"
@@ -52,7 +54,7 @@ def write_page(docs: Path, entries: list[tuple[str, str, lab.Outcome]], seeds: i
     page = Path(__file__).with_name("page.md").read_text()
     page = page.format(
         seeds=seeds,
-        ledger=table(["Claim", "Paper", "Ours", "Verdict"], ledger),
+        ledger=table(["Claim", "Quantity", "Paper", "Ours", "Verdict"], ledger),
         sections="\n\n".join(sections),
     )
     (docs / "claims.md").write_text(page)
