@@ -1,6 +1,5 @@
 """Tasks: every pair (a, b) of residues, labelled by an operation and split in two."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -8,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 
 MAX_MODULUS = 4096
 
@@ -95,8 +94,8 @@ def modular_task(
     modulus = checks.integer("modulus", modulus, 2, MAX_MODULUS)
     train_fraction = checks.number("train_fraction", train_fraction, 0, 1)
     label_noise = checks.number("label_noise", label_noise, 0, 1)
-    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
-    is_prime = all(modulus % factor for factor in range(2, math.isqrt(modulus) + 1))
+    generator = randomness.generator(seed)
+    is_prime = checks.is_prime(modulus)
     if operation == "divide" and not is_prime:
         raise ValueError(f"modulus is {modulus}, but division needs a prime. Pass a prime.")
 

@@ -37,6 +37,10 @@ def number(
     return float(value)
 
 
+def is_prime(modulus: int) -> bool:
+    return modulus > 1 and all(modulus % factor for factor in range(2, math.isqrt(modulus) + 1))
+
+
 def one_of(name: str, value: Any, options: Collection[Any]) -> None:
     if value not in options:
         raise ValueError(f"{name} is {value!r}. Pass one of {listing(options)}.")

@@ -40,6 +40,10 @@ def resolve(name: str, names: Collection[str], kind: str) -> str:
     return matches[0]
 
 
+def trainable(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+
+
 def device_of(model: nn.Module, default: torch.device) -> torch.device:
     return next((parameter.device for parameter in model.parameters()), default)
 

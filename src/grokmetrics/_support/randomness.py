@@ -1,4 +1,4 @@
-"""The global random generators of Python, NumPy and torch, as one state."""
+"""The global random generators of Python, NumPy and torch as one state, and private ones."""
 
 # ruff: noqa: NPY002  (the legacy global generator is the subject here)
 import random
@@ -8,6 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
+
+from grokmetrics._support import checks
+
+
+def generator(seed: int) -> torch.Generator:
+    """A generator of the caller's own, so that drawing from it disturbs no run."""
+    return torch.Generator().manual_seed(checks.integer("seed", seed, 0))
 
 
 def get_state() -> dict[str, Any]:

@@ -37,8 +37,8 @@ def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
     the budget. The run goes on if the wave share would rise or the test loss fall by about
     15%, or an accuracy gain 5 points. Past 50% test accuracy a tenth of that will do, and
     past 95% only test accuracy counts.
-    Where the share or the test loss is not logged, a norm that would fall by 10% counts too, and
-    with no norm either, the wait is half the budget.
+    Where the share or the test loss is not logged, a norm that would fall by 10% counts too.
+    With neither share nor norm, the wait is half the budget.
 
     Args:
         history: The rows so far, with any of the standard columns.

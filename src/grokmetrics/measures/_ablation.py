@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from grokmetrics._support import checks
 from grokmetrics._support.modules import evaluating, unwrap
 from grokmetrics._support.tensors import Array, at_least_float32, is_sharded
 from grokmetrics.measures._evaluation import BATCH_SIZE, count_correct, scored_batches
-from grokmetrics.measures._fourier import drop_frequencies, keep_frequencies, top_frequencies
+from grokmetrics.measures._fourier import (
+    drop_frequencies,
+    keep_frequencies,
+    shuffled_frequencies,
+    top_frequencies,
+)
 from grokmetrics.measures._table import EmbeddingTable, overwrite
 
 
@@ -88,8 +91,7 @@ def ablation_curve(
     twin = private_copy(model)
     blocks, matrix = table._blocks(twin), at_least_float32(table(twin))
     waves = len(matrix) // 2
-    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
-    shuffled = (torch.randperm(waves, generator=generator) + 1).tolist()
+    shuffled = shuffled_frequencies(len(matrix), seed)
     mean = matrix.mean(0).expand_as(matrix)
 
     def accuracy(rows: Tensor) -> float:

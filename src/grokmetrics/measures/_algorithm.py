@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating, logits_of
 from grokmetrics._support.tensors import Array
 from grokmetrics.measures._ablation import private_copy
@@ -73,7 +73,7 @@ def gradient_symmetricity(
             "alone. Pass a copy of the model with the weights untied."
         )
     order = residue_order(table.modulus, table.basis)
-    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    generator = randomness.generator(seed)
     cosines = []
     with evaluating(twin), torch.enable_grad():
         for _ in range(checks.integer("samples", samples, 1)):

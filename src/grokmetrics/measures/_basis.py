@@ -1,7 +1,6 @@
 """The order of residues in which a task is periodic."""
 
 import functools
-import math
 from typing import Literal
 
 from grokmetrics._support import checks
@@ -15,7 +14,7 @@ def residue_order(modulus: int, basis: Basis) -> tuple[int, ...]:
     checks.one_of("basis", basis, ("plain", "log"))
     if basis == "plain":
         return tuple(range(modulus))
-    if modulus < 3 or not all(modulus % factor for factor in range(2, math.isqrt(modulus) + 1)):
+    if modulus < 3 or not checks.is_prime(modulus):
         raise ValueError(f'modulus is {modulus}, but basis "log" needs an odd prime.')
     cycles = (
         tuple(pow(root, power, modulus) for power in range(modulus - 1))

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
 
 MAX_ENTRIES = 2**28
@@ -174,6 +174,11 @@ def checked_frequencies(frequencies: Iterable[int], modulus: int) -> list[int]:
             f"frequencies is {frequencies!r}. Pass a list, such as top_frequencies(matrix, k)."
         )
     return sorted({checks.integer("A frequency", f, 1, modulus // 2) for f in frequencies})
+
+
+def shuffled_frequencies(modulus: int, seed: int) -> list[int]:
+    """Every frequency but the constant, in the random order that controls draw from."""
+    return (torch.randperm(modulus // 2, generator=randomness.generator(seed)) + 1).tolist()
 
 
 def wave_shares(matrices: Tensor, k: int) -> Tensor:

@@ -11,7 +11,11 @@ from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.measures._basis import Basis, residue_order
 from grokmetrics.measures._evaluation import BATCH_SIZE, summed_scores
-from grokmetrics.measures._fourier import checked_frequencies, keep_frequencies
+from grokmetrics.measures._fourier import (
+    checked_frequencies,
+    keep_frequencies,
+    shuffled_frequencies,
+)
 from grokmetrics.measures._logits import checked_logits
 
 
@@ -115,9 +119,7 @@ def _controlled(
     if period < modulus:
         cells, answers, rows = (each[rows >= 0] for each in (cells, answers, rows))
 
-    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
-    shuffled = (torch.randperm(period // 2, generator=generator) + 1).tolist()
-    control = sorted(shuffled, key=chosen.__contains__)[: len(chosen)]
+    control = sorted(shuffled_frequencies(period, seed), key=chosen.__contains__)[: len(chosen)]
     kept = [keep_frequencies(means, waves) for waves in (chosen, control)]
     totals = means.new_zeros(2, 2, dtype=torch.float64)  # (waves, loss and hits)
     if exclude:

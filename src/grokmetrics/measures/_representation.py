@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating, resolve, unwrap
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.measures._ablation import private_copy
@@ -136,7 +136,7 @@ def local_complexity(
     centres = samples.flatten(1) if table is None else table(model)
     if checks.integer("points", points, 2, 2 * centres.shape[1]) % 2:
         raise ValueError(f"points is {points}. Pass an even number.")
-    generator = torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    generator = randomness.generator(seed)
     # Each token has directions of its own, so that an example's operands move independently.
     shape = (1 if table is None else len(centres), centres.shape[1], points // 2)
     frames = torch.linalg.qr(torch.randn(shape, generator=generator)).Q.to(centres)

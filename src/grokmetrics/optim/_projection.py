@@ -3,10 +3,10 @@
 import math
 
 import torch
-from torch import Tensor
 from torch.optim import Optimizer
 
 from grokmetrics._support import checks
+from grokmetrics._support.modules import trainable
 from grokmetrics._support.tensors import local, total_norm
 from grokmetrics.optim._wrapper import OptimizerWrapper
 
@@ -30,7 +30,7 @@ class NormProjection(OptimizerWrapper):
         super().__init__(optimizer)
         self.norm = checks.number("norm", norm, above=True)
         with torch.no_grad():
-            found = total_norm(self._trainable()).item()
+            found = total_norm(trainable(self)).item()
             if not 0 < found < math.inf:
                 raise ValueError(
                     f"The optimizer's trainable weights have norm {found}, and no factor takes "
@@ -40,11 +40,8 @@ class NormProjection(OptimizerWrapper):
             if not math.isclose(found, self.norm, rel_tol=2e-7):
                 self._after_step()
 
-    def _trainable(self) -> list[Tensor]:
-        return [parameter for parameter in self._parameters() if parameter.requires_grad]
-
     def _after_step(self) -> None:
-        weights = self._trainable()
+        weights = trainable(self)
         found = total_norm(weights)
         if not found.is_cpu:
             factor = self.norm / found  # stays a tensor, so that the device is never waited for

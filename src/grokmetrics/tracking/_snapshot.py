@@ -32,7 +32,7 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
         power = fourier_power(matrix)
         strongest = (power[1:].argsort(descending=True, stable=True)[:circles] + 1).tolist()
         points = torch.stack([circle(matrix, frequency) for frequency in strongest])
-        # Four decimals are plenty to draw, and keep logs a third of the size.
+        # Four decimals are plenty to draw, and keep logs small.
         return {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
 
     return measure

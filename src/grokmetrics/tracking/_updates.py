@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from grokmetrics._support.modules import trainable
 from grokmetrics._support.tensors import total_norm
 
 
@@ -40,7 +41,7 @@ class UpdateWatch:
         self._norms = {}
         if not self._is_due(self.step + 1):
             return None
-        self._before = [parameter.detach().clone() for parameter in _trainable(optimizer)]
+        self._before = [parameter.detach().clone() for parameter in trainable(optimizer)]
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if closure is None:
             self._measure_gradient(optimizer)
@@ -56,7 +57,7 @@ class UpdateWatch:
 
     @torch.no_grad()
     def _measure_gradient(self, optimizer: Optimizer) -> None:
-        norm = total_norm(p.grad for p in _trainable(optimizer) if p.grad is not None)
+        norm = total_norm(p.grad for p in trainable(optimizer) if p.grad is not None)
         # GradScaler leaves a fused optimizer's gradients scaled, and hands it the scale.
         scale = getattr(optimizer, "grad_scale", None)
         self._norms["gradient_norm"] = norm if scale is None else norm / scale.to(norm.device)
@@ -65,10 +66,6 @@ class UpdateWatch:
     def _after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.step += 1
         if self._before is not None:
-            pairs = zip(self._before, _trainable(optimizer), strict=True)
+            pairs = zip(self._before, trainable(optimizer), strict=True)
             self._norms["update_norm"] = total_norm(before.sub_(now) for before, now in pairs)
             self._before = None
-
-
-def _trainable(optimizer: Optimizer) -> list[Tensor]:
-    return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]

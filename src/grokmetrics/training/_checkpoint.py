@@ -57,8 +57,10 @@ class Checkpoint:
         if saved["step"] > steps:
             changed.append(f"it is at step {saved['step']}, past steps={steps}")
         # With nothing left to do, another seed's result would be handed back as this one's.
-        known = (saved["start"], fingerprint(list(saved["model"].values())))
-        if saved["step"] == steps and self._start not in known:
+        if saved["step"] == steps and self._start not in (
+            saved["start"],
+            fingerprint(list(saved["model"].values())),
+        ):
             changed.append("it is finished, and began from other weights")
         if changed:
             raise ValueError(

@@ -71,8 +71,10 @@ def sweep(
         array([8.])
     """
     wanted = _checked_settings(run, settings)
-    if workers is not None and (executor is not None or checks.integer("workers", workers, 1) < 1):
-        raise ValueError(f"workers is {workers} and an executor is given. Pass only one.")
+    if workers is not None:
+        if executor is not None:
+            raise ValueError(f"workers is {workers} and an executor is given. Pass only one.")
+        checks.integer("workers", workers, 1)
     outcomes: dict[int, Run | Failure] = {}
     paths: list[Path] = []
     if directory is not None:

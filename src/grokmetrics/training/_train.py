@@ -63,7 +63,7 @@ def train(
         optimizer: Any torch optimizer, or a wrapper.
         data: Anything with `.train` and `.test`, each a pair of inputs and labels (n,).
         steps: The number of updates.
-        every: The steps between rows. A `tracker` brings its own schedule instead.
+        every: The steps between rows. With a `tracker`, give it to the tracker instead.
         batch_size: None for the full batch.
         seed: Orders the mini-batches, anew in each epoch.
         loss: "cross_entropy", "cross_entropy64" (computed in float64), "mse" (against one-hot
