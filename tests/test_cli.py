@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import made_up_run
@@ -88,3 +89,19 @@ def test_errors_take_one_line(cli, command, message):
     code, out, error = cli(command)
     assert (code, out, error.count("\n")) == (1, "", 1)
     assert message in error
+
+
+def test_each_seed_of_an_npz_is_a_run(cli):
+    np.savez("a.npz", steps=[0, 10, 20], train_acc=np.ones((2, 3)), val_acc=[[0, 1, 1], [0, 0, 1]])
+    runs = json.loads(cli("report a.npz --json")[1])["runs"]
+    assert {run["name"]: run["generalized"] for run in runs} == {
+        "a.npz: run 0": 10,
+        "a.npz: run 1": 20,
+    }
+
+
+def test_inspect_names_the_buffers_that_it_leaves_out(cli):
+    torch.save({"w": torch.ones(3, 3), "attn.IGNORE": torch.tensor(-1e5)}, "lens.pt")
+    out = cli("inspect lens.pt")[1]
+    assert out.startswith("Norm 3,")
+    assert "Left out as buffers: attn.IGNORE" in out

@@ -65,3 +65,15 @@ def test_censored_runs_are_marked_and_not_averaged():
         "2,500",
         "memo.",
     }
+
+
+def test_runs_are_taken_in_every_form():
+    history = made_up_run(4000)
+    run = gm.Run({"seed": 0}, history)
+    results = gm.SweepResults([run])
+    for runs in (history, run, [history], (run,), {"a": history}, {"a": [run]}, results):
+        assert len(gm.four_questions(runs)) == 4
+        assert gm.summarize_times(runs).median == 5000
+        assert len(gm.Report(runs).findings) == 1
+        assert (len(gm.plot.history(runs).lines), len(gm.plot.compare(runs).lines)) == (2, 1)
+    assert len(gm.plot.history(iter([history, history])).lines) == 2

@@ -14,7 +14,7 @@ from grokmetrics.analysis import (
     table_or_rule,
 )
 from grokmetrics.data import Examples, Task, modular_addition, modular_task
-from grokmetrics.history import History
+from grokmetrics.history import History, Run
 from grokmetrics.measures import (
     EmbeddingTable,
     ablate,
@@ -39,8 +39,9 @@ from grokmetrics.optim import (
     OrthogonalGradients,
 )
 from grokmetrics.report import Report
+from grokmetrics.sweeps import SweepResults, grid, sweep
 from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
-from grokmetrics.training import Run, SweepResults, grid, sweep, train, train_stacked
+from grokmetrics.training import train, train_stacked
 
 if TYPE_CHECKING:
     from grokmetrics import plot as plot

@@ -12,15 +12,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from grokmetrics import measures
-from grokmetrics._support.weights_file import read_checkpoint, weights_in
+from grokmetrics._support.weights_file import read_weights
 from grokmetrics._version import __version__
 from grokmetrics.analysis import grokking_times
-from grokmetrics.history import History, _names
+from grokmetrics.history import History, Run, named_runs
 from grokmetrics.report import Report
-from grokmetrics.report._findings import has_accuracies
-from grokmetrics.report._report import named_runs
-from grokmetrics.training import Run, SweepResults
-from grokmetrics.training._results import run_files
+from grokmetrics.sweeps import SweepResults, is_sweep_folder
 
 Output = tuple[dict[str, Any], str]  # for --json, and for people
 
@@ -81,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
 
     inspect = commands.add_parser("inspect", help="norms and spectrum of a checkpoint")
     inspect.set_defaults(command=_inspect)
-    inspect.add_argument("checkpoint", type=Path, help="a torch or safetensors file")
+    inspect.add_argument("checkpoint", type=Path, help="a torch or safetensors file, or a folder")
     inspect.add_argument("--table", help="the embedding's name; without it, likely ones are listed")
     inspect.add_argument("--modulus", type=int, help="the number of residues")
     inspect.add_argument("--axis", type=int, help="the axis that runs over tokens")
@@ -104,13 +101,11 @@ def _report(options: argparse.Namespace) -> Output:
     columns = dict(rename.rsplit("=", 1) for rename in options.column)
     runs: dict[str, Run] = {}
     for path in options.paths:
-        if path.is_dir() and run_files(path):
-            prefix = f"{path}: " if len(options.paths) > 1 else ""
-            runs |= {
-                prefix + name: run for name, run in named_runs(SweepResults.load(path)).items()
-            }
+        if is_sweep_folder(path):
+            results = SweepResults.load(path)
+            runs |= named_runs({path: results} if len(options.paths) > 1 else results)
         else:
-            runs[str(path)] = Run({}, _load(path, columns, options.percent))
+            runs |= named_runs({path: History.load(path, columns=columns, percent=options.percent)})
     report = Report(runs, title=options.title, budget=options.budget)
     report.save(options.output)
     data = {
@@ -119,7 +114,7 @@ def _report(options: argparse.Namespace) -> Output:
             {
                 "name": name,
                 "settings": run.settings,
-                **(asdict(grokking_times(run.history)) if has_accuracies(run.history) else {}),
+                **_times(run.history),
                 "findings": report.findings[name],
             }
             for name, run in runs.items()
@@ -129,27 +124,21 @@ def _report(options: argparse.Namespace) -> Output:
     return data, f"{report}\n\nWrote {options.output}"
 
 
-def _load(path: Path, columns: dict[str, str], percent: bool | None) -> History:
-    """Renames only what this log has, so that logs of different tools can be compared."""
-    step = {old: new for old, new in columns.items() if new == "step" or " - " in old}
-    names = History.load(path, columns=step, percent=False).columns
-    present = {_names.folded(name) for name in names}
-    renames = step | {old: new for old, new in columns.items() if _names.folded(old) in present}
-    if missing := [old for old, new in columns.items() if old not in renames and new not in names]:
-        renames[missing[0]] = columns[missing[0]]  # for the error that lists what it has
-    for old, new in _names.LIGHTNING.items():
-        if old in names and old not in renames and new not in (*names, *renames.values()):
-            renames[old] = new
-    return History.load(path, columns=renames, percent=percent)
+def _times(history: History) -> dict[str, Any]:
+    is_timed = "train_accuracy" in history and "test_accuracy" in history
+    return asdict(grokking_times(history)) if is_timed else {}
 
 
 def _inspect(options: argparse.Namespace) -> Output:
-    weights = weights_in(read_checkpoint(options.checkpoint), options.checkpoint, options.key)
+    weights = read_weights(options.checkpoint, options.key)
     norms = measures.parameter_norms(weights)
     data: dict[str, Any] = {"weight_norm": math.hypot(*norms.values()), "norms": norms}
     width = max(map(len, norms), default=0)
-    lines = [f"Norm {data['weight_norm']:.6g}, over every floating-point tensor, buffers too:"]
+    lines = [f"Norm {data['weight_norm']:.6g}, over these tensors:"]
     lines += [f"  {name:{width}}  {norm:10.4f}" for name, norm in norms.items()]
+    data["buffers"] = [name for name, w in weights.items() if measures.is_buffer(name, w)]
+    if data["buffers"]:
+        lines.append(f"Left out as buffers: {', '.join(data['buffers'])}")
 
     if options.table is None:
         shapes = {name: tuple(w.shape) for name, w in weights.items() if w.ndim == 2}

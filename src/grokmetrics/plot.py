@@ -5,7 +5,7 @@ line style of its own for print.
 """
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from grokmetrics._support import checks
 from grokmetrics._support.palette import COLORS
 from grokmetrics._support.tensors import Array
 from grokmetrics.analysis import GrokkingTimes, grokking_times, summarize_times
-from grokmetrics.history import History
-from grokmetrics.training import Run
+from grokmetrics.history import Runs, named_runs
 
 with checks.needs_extra("plot"):
     import matplotlib.pyplot as plt
@@ -30,7 +29,7 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3
 
 
 def history(
-    runs: History | Sequence[History],
+    runs: Runs,
     columns: Sequence[str] = ("train_accuracy", "test_accuracy"),
     *,
     log_steps: bool = False,
@@ -39,16 +38,18 @@ def history(
     """Columns against the step. Several seeds give their median, in a band over their range.
 
     Examples:
+        >>> from grokmetrics import History, Run
         >>> run = History([{"step": 0, "weight_norm": 88}, {"step": 100, "weight_norm": 80}])
         >>> history(run, ["weight_norm"]).get_ylabel()
         'weight norm'
     """
     names = [columns] if isinstance(columns, str) else columns
+    runs = named_runs(runs)
     return _curves([(_words(name), runs, name) for name in names], log_steps, ax)
 
 
 def compare(
-    runs: Mapping[Any, History | Sequence[History]],
+    runs: Runs,
     column: str = "test_accuracy",
     *,
     log_steps: bool = False,
@@ -57,12 +58,13 @@ def compare(
     """One column for several labelled runs. A label's seeds give their median and range.
 
     Examples:
+        >>> from grokmetrics import History, Run
         >>> run = History([{"step": 0, "test_accuracy": 0}, {"step": 100, "test_accuracy": 1}])
         >>> len(compare({"one seed": run, "a band": [run, run]}).lines)
         2
     """
     if not isinstance(runs, Mapping):
-        raise TypeError(f"runs is a {type(runs).__name__}. Pass {{label: history or histories}}.")
+        runs = named_runs(runs)
     return _curves([(str(label), each, column) for label, each in runs.items()], log_steps, ax)
 
 
@@ -131,13 +133,14 @@ def ablation(curve: measures.AblationCurve, *, ax: Axes | None = None) -> Axes:
 
 
 def time_to_grok(
-    runs: Iterable[Run], setting: str, *, threshold: float = 0.95, ax: Axes | None = None
+    runs: Runs, setting: str, *, threshold: float = 0.95, ax: Axes | None = None
 ) -> Axes:
     """The step of generalisation against a setting, with the Kaplan-Meier median over seeds.
 
     A run that ended first is an open triangle at its last step: its time lies somewhere above.
 
     Examples:
+        >>> from grokmetrics import History, Run
         >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 1}])
         >>> time_to_grok([Run({"decay": 1}, run)], "decay").get_xlabel()
         'decay'
@@ -161,13 +164,14 @@ def time_to_grok(
 
 
 def phase_diagram(
-    runs: Iterable[Run], x: str, y: str, *, threshold: float = 0.95, ax: Axes | None = None
+    runs: Runs, x: str, y: str, *, threshold: float = 0.95, ax: Axes | None = None
 ) -> Axes:
     """A cell for each pair of settings, coloured and labelled by the median time to generalise.
 
     Where the median was not reached, the cell says "memo." if most runs memorised, else "no fit".
 
     Examples:
+        >>> from grokmetrics import History, Run
         >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 0}])
         >>> phase_diagram([Run({"a": 1, "b": 2}, run)], "a", "b").texts[0].get_text()
         'memo.'
@@ -198,18 +202,16 @@ def phase_diagram(
     return ax
 
 
-def _curves(
-    curves: list[tuple[str, History | Sequence[History], str]], log_steps: bool, ax: Axes | None
-) -> Axes:
+def _curves(curves: list[tuple[str, Runs, str]], log_steps: bool, ax: Axes | None) -> Axes:
     columns = {column for *_, column in curves}
     kinds = {column.rpartition("_")[2] for column in columns}
     label = next(iter(columns if len(columns) == 1 else kinds if len(kinds) == 1 else [""]))
     ax = _axes(ax, "step", _words(label))
     styles = zip(itertools.cycle(COLORS), itertools.cycle(_DASHES))
     for (label, runs, column), (color, dashes) in zip(curves, styles, strict=False):
-        series = [run.series(column) for run in ([runs] if isinstance(runs, History) else runs)]
-        if not series or any(values.ndim != 1 for _, values in series):
-            raise ValueError(f"{label!r} has no runs, or {column!r} holds arrays. Plot numbers.")
+        series = [run.history.series(column) for run in named_runs(runs).values()]
+        if any(values.ndim != 1 for _, values in series):
+            raise ValueError(f"{column!r} holds arrays. Plot a column of numbers.")
         steps = np.unique(np.concatenate([at for at, _ in series]))
         # Only where every seed has data, so that an early end cannot bend the median.
         steps = steps[
@@ -234,17 +236,15 @@ def _curves(
 
 
 def _times_by(
-    runs: Iterable[Run], names: list[str], threshold: float
+    runs: Runs, names: list[str], threshold: float
 ) -> dict[tuple[Any, ...], list[GrokkingTimes]]:
     groups: dict[tuple[Any, ...], list[GrokkingTimes]] = {}
-    for run in runs:
+    for run in named_runs(runs).values():
         for name in names:
             checks.one_of("The setting", name, run.settings)
         values = (run.settings[name] for name in names)
         key = tuple(tuple(value) if isinstance(value, list) else value for value in values)
         groups.setdefault(key, []).append(grokking_times(run.history, threshold=threshold))
-    if not groups:
-        raise ValueError("runs is empty. Pass a sweep's results.")
     return {key: groups[key] for key in sorted(groups, key=lambda key: _order(key[0]))}
 
 

@@ -1,5 +1,9 @@
 """The wrappers and callbacks under the real Lightning, Hugging Face Trainer and accelerate."""
 
+import subprocess
+import sys
+from inspect import signature
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -21,6 +25,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 TASK, TABLE = gm.modular_addition(11), gm.EmbeddingTable("net.embed.weight", 11)
 TRAIN, TEST = (StackDataset(inputs=x, labels=y) for x, y in (TASK.train, TASK.test))
 BATCH, CLIP = 6, 0.5  # eight batches, and with accumulation four updates, to an epoch
+# Lightning has taken this since 2.6.
+WEIGHTS_ONLY = (
+    {"weights_only": True} if "weights_only" in signature(L.Trainer.fit).parameters else {}
+)
 WRAPPERS = {
     "decoupled": lambda o: gm.DecoupledDecay(o, 0.5),
     "l2": lambda o: gm.L2Penalty(o, 0.5),
@@ -94,7 +102,7 @@ def fit_lightning(module, folder, steps=8, ckpt_path=None, **options):
         DataLoader(TRAIN, BATCH),
         DataLoader(TEST, 100),
         ckpt_path=ckpt_path,
-        weights_only=True,
+        **WEIGHTS_ONLY,
     )
     return trainer
 
@@ -264,7 +272,7 @@ def test_rows_from_before_training_survive_a_trainers_resume(tmp_path):
 def test_validating_an_earlier_checkpoint_leaves_the_log_alone(tmp_path):
     tracker, trainer = tracked_lightning(tmp_path)
     trainer.validate(
-        tracker.model, DataLoader(TEST, 100), ckpt_path=tmp_path / "step=4.ckpt", weights_only=True
+        tracker.model, DataLoader(TEST, 100), ckpt_path=tmp_path / "step=4.ckpt", **WEIGHTS_ONLY
     )
     assert tracker.history.steps[-1] == gm.History.load(tmp_path / "log.csv").steps[-1] == 8
 
@@ -317,3 +325,162 @@ def test_stopping_rule(framework, stop_early, last, tmp_path):
         trainer.add_callback(huggingface.TrackerCallback(tracker, trainer, stop_early=stop_early))
         trainer.train()
     assert tracker.history.steps[-1] == last
+
+
+def followed(module, folder, steps=12, every=5, ckpt_path=None, options=None, **trainer_options):
+    tracker = gm.Tracker(module, every=every)
+    saver = L.pytorch.callbacks.ModelCheckpoint(
+        folder, "{step}", save_top_k=-1, save_on_train_epoch_end=True
+    )
+    callbacks = [lightning.TrackerCallback(tracker, **(options or {})), saver]
+    fit_lightning(module, folder, steps, ckpt_path, callbacks=callbacks, **trainer_options)
+    return tracker.history
+
+
+def test_what_a_module_logs_at_an_epochs_end_is_stored_at_that_step(tmp_path):
+    class AtEnd(Module):
+        def on_train_epoch_end(self):
+            self.log("valid_loss", float(self.global_step))
+
+    for ckpt_path in (None, tmp_path / "step=4.ckpt"):
+        history = followed(AtEnd(), tmp_path, ckpt_path=ckpt_path)
+        steps, values = history.series("test_loss")
+        assert steps.tolist() == values.tolist() == [4, 8, 12]
+
+
+@pytest.mark.parametrize("at", [1, 7])
+def test_a_metric_logged_once_is_stored_once_and_an_unchanged_one_each_time(tmp_path, at):
+    class Once(Module):
+        def training_step(self, batch):
+            self.log("constant", 1.0)
+            if self.global_step + 1 == at:
+                self.log("once", 2.0)
+            return super().training_step(batch)
+
+    history = followed(Once(), tmp_path, 20, accumulate_grad_batches=1, limit_val_batches=0)
+    assert history.series("once")[0].tolist() == [at]
+    assert set(history.series("constant")[0]) == {at, 5, 10, 15, 20}
+
+
+class TwoOptimizers(Module):
+    def __init__(self, lr=0.1):
+        super().__init__()
+        self.automatic_optimization, self.lr = False, lr
+
+    def training_step(self, batch):
+        self.manual_backward(super().training_step(batch))
+        for optimizer in self.optimizers():
+            optimizer.step(), optimizer.zero_grad()
+
+    def configure_optimizers(self):
+        first, *rest = self.parameters()
+        return torch.optim.SGD([first], self.lr), torch.optim.SGD(rest, self.lr)
+
+
+def test_two_optimizers_make_one_step(tmp_path):
+    manual = {"accumulate_grad_batches": 1, "gradient_clip_val": None, "every": 4}
+    for ckpt_path in (None, tmp_path / "step=16.ckpt"):
+        watch = {"watch_optimizer": True}
+        history = followed(
+            TwoOptimizers(), tmp_path, 32, ckpt_path=ckpt_path, options=watch, **manual
+        )
+        assert history.series("gradient_norm")[0].tolist() == [4, 8, 12, 16]
+    stop = {"stop_early": True}
+    frozen = followed(
+        TwoOptimizers(0), tmp_path / "b", 240, options=stop, limit_val_batches=0, **manual
+    )
+    assert frozen.steps[-1] == 12  # a tenth of 120 batches
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.parametrize("package", ["lightning", "pytorch_lightning"])
+def test_rows_come_back_from_forked_processes(tmp_path, package):
+    pytest.importorskip(package)
+    code = f"""
+import torch, {package} as L, grokmetrics as gm
+from grokmetrics.integrations.lightning import TrackerCallback
+class Module(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = torch.nn.Linear(1, 1)
+    def training_step(self, batch):
+        return self.net(batch).sum()
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+tracker = gm.Tracker(Module(), every=2)
+trainer = L.Trainer(
+    max_steps=4, accelerator="cpu", devices=2, strategy="ddp_fork", logger=False,
+    enable_checkpointing=False, enable_progress_bar=False, callbacks=[TrackerCallback(tracker)],
+)
+trainer.fit(tracker.model, torch.utils.data.DataLoader(torch.ones(8, 1)))
+assert tracker.history.steps.tolist() == [2, 4]
+assert tracker.history["weight_norm"][-1] == gm.weight_norm(tracker.model)
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=120)
+
+
+@pytest.mark.parametrize("on_epoch", [True, False])
+def test_lightnings_validation_batches_are_not_steps(tmp_path, on_epoch):
+    pytest.importorskip("tensorboard")
+
+    class PerBatch(Module):
+        def validation_step(self, batch):
+            self.log("val_acc", 0.5, on_step=True, on_epoch=on_epoch)
+
+    loggers = [
+        kind(tmp_path, kind.__name__)
+        for kind in (L.pytorch.loggers.CSVLogger, L.pytorch.loggers.TensorBoardLogger)
+    ]
+    trainer = L.Trainer(
+        max_steps=20, logger=loggers, log_every_n_steps=1, enable_checkpointing=False
+    )
+    trainer.fit(PerBatch(), DataLoader(TRAIN, 48), DataLoader(TEST, 10))
+    for path in (f"{loggers[0].log_dir}/metrics.csv", loggers[1].log_dir):
+        history = gm.History.load(path)
+        assert history.steps[-1] == 19  # Lightning numbers 20 updates from 0
+        assert ("test_accuracy" in history) == on_epoch
+
+
+def test_a_tracker_follows_model_init_and_no_other_model(tmp_path):
+    arguments = transformers.TrainingArguments(
+        tmp_path, max_steps=4, learning_rate=0.1, use_cpu=True, report_to=[], save_strategy="no"
+    )
+    trainer = transformers.Trainer(
+        model_init=lambda: Network(), args=arguments, train_dataset=TRAIN
+    )
+    tracker = gm.Tracker(trainer.model, every=2)
+    trainer.add_callback(huggingface.TrackerCallback(tracker, trainer))
+    trainer.train()
+    assert (
+        tracker.history["weight_norm"][-1]
+        == gm.weight_norm(trainer.model)
+        != gm.weight_norm(Network())
+    )
+    with pytest.raises(ValueError, match="another model"):
+        trainer.train()
+    with pytest.raises(ValueError, match="another model"):
+        fit_lightning(
+            Module(), tmp_path, callbacks=[lightning.TrackerCallback(gm.Tracker(Module()))]
+        )
+
+
+def test_a_trainer_that_stops_early_saves(tmp_path):
+    trainer = hugging_face_trainer(tmp_path, lambda o: o, max_steps=24, eval_strategy="no")
+    for group in trainer.optimizer.param_groups:
+        group["lr"] = 0
+    tracker = gm.Tracker(trainer.model, every=1)
+    trainer.add_callback(huggingface.TrackerCallback(tracker, trainer, stop_early=True))
+    trainer.train()
+    assert [path.name for path in tmp_path.glob("checkpoint-*")] == ["checkpoint-2"]
+
+
+def test_the_trainers_summary_and_a_closing_evaluation_are_not_the_last_step(tmp_path):
+    pytest.importorskip("tensorboard")
+    tracker, trainer = tracked_hugging_face(tmp_path, report_to=["tensorboard"])
+    trainer.model.net.readout.bias.data[0] = 99  # as if the best model had been loaded
+    trainer.evaluate()
+    trainer.save_state()
+    for path in (tmp_path / "trainer_state.json", next(tmp_path.rglob("*tfevents*")).parent):
+        loaded = gm.History.load(path)
+        for column in ("train_loss", "test_loss", "test_accuracy"):
+            assert loaded[column][-1] == pytest.approx(tracker.history[column][-1])

@@ -56,3 +56,21 @@ def test_wandb_drops_no_row_when_the_user_logs_too(tmp_path):
     ]
     assert ours == list(tracker.history)
     assert sum("mine" in row for row in rows) == 18
+
+
+def test_tensorboard_drops_an_abandoned_branch_and_reads_add_scalars(tmp_path):
+    pytest.importorskip("tensorboard")
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(tmp_path) as writer:
+        for step in range(10):
+            writer.add_scalar("loss", 1, step), writer.add_scalar("only_at_first", 1, step)
+            writer.add_scalars("accuracy", {"train": 0.5, "val": 0.25}, step // 3)
+    with SummaryWriter(tmp_path, purge_step=4) as writer:
+        writer.add_scalar("loss", 2, 5)
+    with SummaryWriter(tmp_path / "another_run") as writer:
+        writer.add_scalar("loss", 3, 99)
+    loaded = gm.History.load(tmp_path)
+    assert loaded.steps.tolist() == [0, 1, 2, 3, 5]
+    assert loaded["loss"].tolist() == [1, 1, 1, 1, 2]
+    assert (loaded["train_accuracy"][0], loaded["test_accuracy"][0]) == (0.5, 0.25)

@@ -84,22 +84,20 @@ def test_pair_logits_are_indexed_by_a_then_b():
     torch.testing.assert_close(logits[9, 2], model(torch.tensor([[9, 2]]))[0])
 
 
-def test_a_steps_measures_share_one_pass_unless_one_spoils_it():
-    model, passes = small_mlp(), []
-    model.register_forward_hook(lambda *_: passes.append(1))
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_measure_sees_its_own_hook_and_no_earlier_measures_logits(mode):
+    def spread(model):
+        return measures.pair_logits(model, 11).std((0, 1)).sum()
 
-    def total(model):
-        return measures.pair_logits(model, 11).sum()
+    def silenced(model):
+        with model.activation.register_forward_hook(lambda _, __, out: out * 0):
+            return spread(model)
 
-    def spoil(model):
-        return measures.pair_logits(model, 11).zero_().sum()
-
-    tracker = gm.Tracker(model, measures={"a": total, "b": total, "c": spoil, "d": total})
-    tracker.record(0)
-    assert len(passes) == 2
-    tracker.record(100)
-    assert len(passes) == 4
-    assert tracker.history["a"][0] == tracker.history["d"][0] != 0
+    tracker = gm.Tracker(small_mlp(), measures={"a": spread, "b": silenced, "c": spread})
+    with mode():
+        tracker.record(0)
+    assert tracker.history["a"] == tracker.history["c"] > 1
+    assert tracker.history["b"] == pytest.approx(0, abs=1e-6)
 
 
 class Ideal(nn.Module):

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -60,3 +62,44 @@ def test_other_kinds_of_weights(weights):
 def test_a_whole_checkpoint_is_not_taken_for_weights():
     with pytest.raises(TypeError, match="'model'"):
         gm.weight_norm({"model": {"w": torch.ones(1)}})
+
+
+@pytest.mark.parametrize(
+    ("name", "buffer"),
+    [
+        ("attn.IGNORE", torch.tensor(-1e5)),
+        ("h.0.attn.bias", torch.ones(1, 1, 4, 4).tril()),
+        ("blocks.0.attn.mask", torch.ones(4, 4).tril()),
+        ("norm.running_var", torch.ones(4)),
+        ("rotary.inv_freq", torch.ones(4)),
+    ],
+)
+def test_well_known_buffers_of_a_state_dict_are_left_out(name, buffer):
+    assert gm.weight_norm({"w": torch.ones(3, 3), name: buffer}) == 3
+
+
+def test_a_learned_mask_or_bias_counts():
+    weights = {"mask": torch.tensor([[0.0, 1, 2]]), "attn.bias": torch.ones(4)}
+    assert gm.weight_norm(weights) == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantized_weights_are_refused():
+    model = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)))
+    for weights in (model, model.state_dict()):
+        with pytest.raises(ValueError, match="quantized"):
+            gm.weight_norm(weights)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
+def test_a_large_bf16_tensor_needs_little_memory():
+    code = """
+import re, torch, grokmetrics as gm
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+weights = torch.ones(10**4, 10**4, dtype=torch.bfloat16)
+before = peak()
+print(gm.weight_norm(weights), peak() - before)
+"""
+    norm, megabytes = map(float, subprocess.check_output([sys.executable, "-c", code]).split())
+    assert norm == pytest.approx(10**4)
+    assert megabytes < 30

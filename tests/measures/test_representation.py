@@ -60,3 +60,23 @@ def test_hooks_go_and_modes_return_even_after_an_error(measure):
     with pytest.raises(ValueError, match="Pass layers="):
         measure(model[:1], torch.ones(2, 9))
     assert all(m.training and not m._forward_hooks and not m._forward_pre_hooks for m in model)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_a_convolutions_units_are_its_channels(dimensions):
+    convolution = getattr(nn, f"Conv{dimensions}d")(1, 12, 1)
+    convolution.bias.data = torch.tensor([-99.0] * 4 + [99.0] * 8)
+    inputs = torch.randn(5, 1, *[6] * dimensions)
+    for layers in (None, ["0"]):
+        model = nn.Sequential(convolution, nn.ReLU())
+        assert measures.activation_sparsity(model, inputs, layers=layers).dead == pytest.approx(
+            1 / 3
+        )
+
+
+def test_an_activation_that_is_no_module_is_measured():
+    layer = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True)
+    head = nn.Linear(8, 4)
+    layer.linear1.bias.data.fill_(-99), head.bias.data.fill_(99)
+    model = nn.Sequential(layer, head, nn.ReLU())
+    assert measures.activation_sparsity(model, torch.randn(5, 3, 8)) == (0.75, 0.75)

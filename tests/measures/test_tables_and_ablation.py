@@ -194,3 +194,15 @@ def test_nan_logits_have_no_accuracy():
 def test_evaluate_never_guesses_axes(logits, labels, message):
     with pytest.raises(ValueError, match=message):
         gm.evaluate(nn.Identity(), logits, labels)
+
+
+def test_a_causal_language_model_gets_its_own_loss():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(vocab_size=12, n_layer=1, n_embd=16, n_head=2)
+    model, tokens = transformers.GPT2LMHeadModel(config).eval(), torch.randint(12, (9, 5))
+    answer_only = tokens.masked_fill(torch.arange(5) < 4, -100)
+    for labels in (tokens, answer_only):
+        own = model(tokens, labels=labels).loss.item()
+        assert gm.evaluate(model, tokens, labels).loss == pytest.approx(own, rel=1e-5)
+    shifted_by_hand = gm.evaluate(model, tokens[:, :-1], answer_only[:, 1:]).loss
+    assert shifted_by_hand == pytest.approx(own, rel=1e-5)

@@ -104,3 +104,32 @@ def test_projection_refusals():
         gm.NormProjection(SGD(parameters(0.0)), 1)
     with pytest.raises(ValueError, match="norm is 0"):
         gm.NormProjection(SGD(parameters()), 0)
+
+
+def test_a_decay_that_would_wipe_the_weights_is_refused():
+    w = torch.ones(2, requires_grad=True)
+    with pytest.raises(ValueError, match="wipe"):
+        gm.DecoupledDecay(torch.optim.Adadelta([w]), 1.0)
+    optimizer = gm.DecoupledDecay(torch.optim.SGD([w], lr=0.1), 2.0)
+    optimizer.param_groups[0]["lr"], w.grad = 0.6, torch.ones(2)  # as a warm-up would
+    with pytest.raises(ValueError, match="wipe"):
+        optimizer.step()
+    assert w.tolist() == [1, 1]
+
+
+def test_schedule_free_optimizers_keep_their_modes_and_their_weights():
+    schedulefree = pytest.importorskip("schedulefree")
+    w, bare = (torch.tensor([3.0, 4.0], requires_grad=True) for _ in range(2))
+    optimizer = gm.L2Penalty(gm.Grokfast(schedulefree.SGDScheduleFree([w], 0.1), gain=0), 0.5)
+    reference = schedulefree.SGDScheduleFree([bare], 0.1, weight_decay=0.5)
+    for each, weight in ((optimizer, w), (reference, bare)):
+        each.train()
+        for _ in range(3):
+            weight.grad = torch.ones(2)
+            each.step()
+        each.eval()
+    torch.testing.assert_close(w, bare)
+    assert not hasattr(gm.Grokfast(torch.optim.SGD([w])), "train")
+    for wrapper in (gm.DecoupledDecay, gm.NormProjection):
+        with pytest.raises(ValueError, match="schedule-free"):
+            wrapper(optimizer, 0.5)

@@ -1,5 +1,8 @@
+import argparse
 import weakref
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import same_weights, small_mlp
@@ -54,7 +57,9 @@ def test_one_checkpoint_is_in_memory_at_a_time(tmp_path):
         ("run3_500.pt", {}, "mapping"),
         ("epoch_5.pt", {}, "mapping"),
         ("1.pt", nn.Linear(1, 1), "not safe to load"),
-        ("1.pt", {"net": {"weight": torch.ones(1, 1)}}, "keys are 'net'"),
+        ("1.pt", dict.fromkeys("ab", nn.Linear(1, 1).state_dict()), "keys are 'a', 'b'"),
+        ("model_seed3.pt", {}, "mapping"),
+        ("1-00001-of-00002.pt", {}, "one of 2 shards"),
         ("1.pt", {"weight": torch.ones(1, 1)}, "lacks the model's 'bias'"),
     ],
 )
@@ -62,3 +67,38 @@ def test_bad_folders(tmp_path, name, content, message):
     torch.save(content, tmp_path / name)
     with pytest.raises(ValueError, match=message):
         gm.replay(tmp_path, nn.Linear(1, 1))
+
+
+@pytest.mark.parametrize("name", ["last-v1.ckpt", "best_2.pt", "final_0.97.pth"])
+def test_a_repeat_of_a_numbered_checkpoint_gets_no_step(tmp_path, name):
+    for each in (name, "epoch=0-step=50-v1.ckpt"):
+        torch.save({"w": torch.ones(1)}, tmp_path / each)
+    assert gm.replay(tmp_path).steps.tolist() == [50]
+
+
+def test_sharded_models_are_read_whole(tmp_path, capsys):
+    transformers = pytest.importorskip("transformers")
+    from grokmetrics.cli import main
+
+    config = transformers.GPT2Config(vocab_size=50, n_layer=2, n_embd=16, n_head=2, n_positions=8)
+    model, folder = transformers.GPT2LMHeadModel(config), tmp_path / "checkpoint-7"
+    model.save_pretrained(folder, max_shard_size="10KB")
+    shards = sorted(folder.glob("*.safetensors"))
+    assert len(shards) > 2
+    for history in (gm.replay(tmp_path), gm.replay(tmp_path, model), gm.replay({7: shards[1]})):
+        assert history.row(0) == pytest.approx({"step": 7, "weight_norm": gm.weight_norm(model)})
+    for path in (folder, shards[0]):
+        main(["inspect", str(path)])
+        assert f"Norm {gm.weight_norm(model):.6g}," in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("key", ["net", "student"])
+def test_the_network_is_found_beside_a_loss_and_hyperparameters(tmp_path, key):
+    args = argparse.Namespace(lr=np.float64(0.1), out=Path("runs"), seed=np.int32(1))
+    extras = {"loss": torch.tensor(0.25), "args": args, "curve": np.arange(3.0)}
+    optimizer = torch.optim.Adam(nn.Linear(1, 1).parameters()).state_dict()
+    torch.save({key: {"w": torch.ones(3, 3)}, "optimizer": optimizer, **extras}, tmp_path / "1.pt")
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        before = set(torch.serialization.get_safe_globals())
+        assert gm.replay(tmp_path)["weight_norm"] == 3
+        assert set(torch.serialization.get_safe_globals()) == before

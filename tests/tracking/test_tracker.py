@@ -5,6 +5,7 @@ import math
 import pickle
 import random
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,7 +137,7 @@ def test_measures_get_the_uncompiled_model():
     )
     tracker.record(0)
     assert seen == [model]
-    assert tracker.history["wave_share"] == gm.wave_share(model.weight)
+    assert tracker.history["wave_share"] == gm.wave_share(model.weight, k=2)
 
 
 def test_bad_input():
@@ -210,3 +211,103 @@ def test_an_existing_log_is_never_overwritten_unasked(path):
     with pytest.raises(FileExistsError, match="another run"):
         gm.Tracker(other.model, path=path).load_state_dict(copy.deepcopy(other.state_dict()))
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("style", ["left out", "None", "only then"])
+@pytest.mark.parametrize("remainder", [99, 1, 50])
+def test_evaluations_off_the_schedule_are_all_stored(path, style, remainder):
+    tracker = gm.Tracker(nn.Linear(2, 2), path=path)
+    for step in range(1000):
+        values = {"train_loss": 1.0, "lr": 0.1}
+        if step % 100 == remainder:
+            tracker.record(step, **values, test_accuracy=step / 1000)
+        elif style != "only then":
+            tracker.record(step, **values, **({"test_accuracy": None} if style == "None" else {}))
+    history = gm.History.load(path)
+    assert history.series("test_accuracy")[0].tolist() == list(range(remainder, 1000, 100))
+    assert len(history) <= 20
+
+
+@pytest.mark.parametrize("start", ["nothing", "step 0", "a state"])
+def test_values_passed_at_every_step_make_no_row_of_their_own(start):
+    tracker, first = gm.Tracker(nn.Linear(2, 2), every=10), 14 if start == "a state" else 1
+    if start == "step 0":
+        tracker.record(0)
+    elif start == "a state":
+        tracker.load_state_dict({"rows": [{"step": 10, "weight_norm": 1}]})
+    for step in range(first, 31):
+        unreadable = torch.empty((), device="cpu" if step % 10 == 0 else "meta")
+        tracker.record(step, loss=unreadable, accuracy=unreadable)
+    assert [step for step in tracker.history.steps if step] == [10, 20, 30]
+
+
+def test_a_loop_that_skips_the_due_steps_is_measured_at_the_next():
+    tracker, due = gm.Tracker(nn.Linear(2, 2)), []
+    for step in range(64, 641, 64):
+        due += [step] * tracker.is_due(step)
+        tracker.record(step, train_loss=1.0)
+    assert tracker.history.steps.tolist() == due == [128, 256, 320, 448, 512, 640]
+
+
+@pytest.mark.parametrize("logged", [range(0, 5001, 100), gm.log_spaced(5000)])
+def test_a_new_model_cannot_resume_from_the_start(path, logged):
+    tracker = gm.Tracker(nn.Linear(2, 2), path=path)
+    for step in logged:
+        tracker.measure(step)
+    with pytest.raises(FileExistsError, match="every row"):
+        gm.Tracker(nn.Linear(2, 2), path=path, resume=True).record(1)
+    assert gm.History.load(path) == tracker.history
+
+
+def test_a_state_from_before_the_first_row_resumes_its_own_log_only(path):
+    model = nn.Linear(2, 2)
+    tracker = gm.Tracker(model, path=path)
+    state = tracker.state_dict()
+    tracker.record(100, attempt=1)
+    for foreign in (gm.Tracker(model), gm.Tracker(model, path=path)):
+        with pytest.raises(FileExistsError, match="another run"):
+            gm.Tracker(model, path=path).load_state_dict(foreign.state_dict())
+    tracker = gm.Tracker(model, path=path)
+    tracker.load_state_dict(state)
+    tracker.record(100, attempt=2)
+    assert gm.History.load(path)["attempt"] == 2
+
+
+def test_a_norm_of_ones_own_does_not_stand_for_the_measures():
+    tracker = gm.Tracker(nn.Linear(2, 2), measures={"one": lambda _: 1})
+    tracker.add(0, weight_norm=3.0)
+    tracker.measure(0)
+    assert tracker.history.row(0) == {"step": 0, "weight_norm": 3, "one": 1}
+
+
+@pytest.mark.parametrize("modulus", [5, 7, 10, 11])
+def test_the_share_of_a_small_table_can_move(modulus):
+    model = nn.Embedding(modulus, 64)
+    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable("weight", modulus), every=1)
+    tracker.record(0)
+    model.weight.data = torch.cos(torch.arange(modulus) * 2 * math.pi / modulus).expand(64, -1).T
+    tracker.record(1)
+    assert tracker.history["wave_share"][0] < 0.7
+    assert tracker.history["wave_share"][1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("then", ["a row", "a look", "the end"])
+def test_a_log_that_a_spreadsheet_holds_is_written_later(path, monkeypatch, caplog, then):
+    def locked(*_, **__):
+        raise PermissionError(13, "in use by another process")
+
+    tracker = gm.Tracker(nn.Linear(2, 2), every=1, path=path)
+    tracker.record(1)
+    with monkeypatch.context() as windows:
+        windows.setattr(Path, "open", locked)
+        windows.setattr(Path, "replace", locked)
+        tracker.record(2), tracker.record(3)
+    assert caplog.text.count("Could not write") == 1
+    if then == "a row":
+        tracker.record(4)
+    elif then == "a look":
+        assert tracker.history
+    else:
+        del tracker
+        gc.collect()
+    assert gm.History.load(path).steps[:3].tolist() == [1, 2, 3]

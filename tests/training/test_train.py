@@ -2,6 +2,7 @@ import itertools
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -251,3 +252,66 @@ def test_stacked_seeds_match_separate_runs(network):
         assert list(history) == [pytest.approx(row) for row in alone]
     with pytest.raises(ValueError, match="would mix the models"):
         gm.train_stacked(stacked, lambda p: gm.NormProjection(optimizer(p), 1), tasks, steps=1)
+
+
+@pytest.mark.parametrize("ending", ["stop_early", "Ctrl-C", "fewer steps"])
+def test_an_unfinished_seed_is_not_handed_to_another(tmp_path, ending):
+    def run(seed, steps=100, **options):
+        model, calls = small_mlp(seed=seed), itertools.count(1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
+        if options.pop("interrupt", False):
+            optimizer.register_step_pre_hook(
+                lambda *_: signal.raise_signal(signal.SIGINT) if next(calls) == 12 else None
+            )
+        path = {"checkpoint": tmp_path / "run.pt", "checkpoint_every": 10}
+        return train(model, optimizer, steps=steps, every=2, **path, **options)
+
+    if ending == "Ctrl-C":
+        with pytest.warns(UserWarning, match="Interrupted"):
+            run(0, interrupt=True)
+    elif ending == "stop_early":
+        assert run(0, stop_early=True) == run(0, stop_early=True)
+    else:
+        run(0, steps=10)
+    with pytest.raises(ValueError, match=r"other weights.*ignore=\['initial weights'\]"):
+        run(1)
+    unseeded = run(1, ignore=["initial weights", "random state"])
+    assert unseeded["weight_norm"] == pytest.approx(gm.weight_norm(small_mlp(seed=0)))
+    with pytest.raises(ValueError, match="stop_early ends it"):
+        run(0, stop_early=True)
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_the_same_objects_go_on_as_in_a_notebook(tmp_path, is_interrupted):
+    def parts():
+        model = nn.Sequential(small_mlp(), nn.Dropout())
+        optimizer = torch.optim.Adam(model.parameters())
+        return model, optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 3)
+
+    def interrupt(row):
+        if row["step"] == 15 and is_interrupted:
+            raise KeyboardInterrupt
+
+    model, optimizer, scheduler = parts()
+    options = {"scheduler": scheduler, "checkpoint": tmp_path / "run.pt", "checkpoint_every": 10}
+    with pytest.warns(UserWarning, match="Interrupted") if is_interrupted else nullcontext():
+        train(
+            model,
+            optimizer,
+            steps=20,
+            tracker=gm.Tracker(model, every=5, loggers=[interrupt]),
+            **options,
+        )
+    torch.rand(3)
+    history = train(model, optimizer, steps=30, every=5, **options)
+    whole, optimizer, scheduler = parts()
+    assert history == train(whole, optimizer, steps=30, every=5, scheduler=scheduler)
+    assert same_weights(model, whole)
+
+
+def test_a_measure_named_like_a_score_takes_only_the_columns_that_it_fills():
+    model = small_mlp()
+    tracker = gm.Tracker(model, measures={"test": lambda _: {"accuracy": 0.5}})
+    history = train(model, steps=1, tracker=tracker)
+    assert history["test_accuracy"].tolist() == [0.5, 0.5]
+    assert np.isfinite(history["test_loss"]).all()

@@ -1,5 +1,6 @@
 """Looking into a user's model without disturbing it."""
 
+import copy
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
+from grokmetrics._support.tensors import is_sharded
 
 Weights = nn.Module | Mapping[str, Tensor]
 
@@ -19,7 +21,7 @@ def unwrap(model: nn.Module) -> nn.Module:
     """The module under `torch.compile` and DDP, so that measuring neither recompiles nor syncs."""
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
         return unwrap(model.module)
-    inner = model._modules.get("_orig_mod")
+    inner = dict(model.named_children()).get("_orig_mod")
     return model if inner is None else unwrap(inner)
 
 
@@ -84,3 +86,24 @@ def logits_of(output: Any, position: int | None = None) -> Tensor:
             "only for logits (examples, positions, classes), and within the positions."
         )
     return logits[:, position]
+
+
+def private_copy(model: nn.Module) -> nn.Module:
+    if any(is_sharded(parameter) for parameter in model.parameters()):
+        raise ValueError(
+            "model is sharded, and torch cannot copy it. Load its full state dict into an "
+            "unsharded model, and pass that."
+        )
+    model = unwrap(model)
+    # Activations that a model has stashed on itself cannot be deep-copied while in a graph.
+    stashed = {
+        id(value): value.detach()
+        for module in model.modules()
+        for value in vars(module).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    twin = copy.deepcopy(model, stashed)
+    for module in twin.modules():
+        # After model.compile(), this is bound to the original.
+        vars(module).pop("_compiled_call_impl", None)
+    return twin

@@ -31,6 +31,17 @@ def at_least_float32(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def float64(tensor: Tensor) -> Tensor:
+    """The one way into double precision. Apple's MPS has none, so only CUDA keeps the work."""
+    home = where_float64_works(tensor)
+    return home.to(torch.promote_types(home.dtype, torch.float64))
+
+
+def where_float64_works(tensor: Tensor) -> Tensor:
+    """The tensor as it is, on a device that can sum it in float64."""
+    return tensor if tensor.is_cuda else tensor.cpu()
+
+
 def is_sharded(tensor: Tensor) -> bool:
     return hasattr(tensor, "device_mesh")  # importing DTensor to ask would cost half a second
 
@@ -54,14 +65,14 @@ def is_writer() -> bool:
 
 
 def total_norm(tensors: Iterable[Any]) -> Tensor:
-    """The float64 norm of all the tensors, left on their device. Call it under `no_grad`."""
+    """The float64 norm of all the tensors, with no wait for CUDA. Call it under `no_grad`."""
     groups: dict[tuple[Any, ...], list[Tensor]] = {}
     for tensor in tensors:
         sharding = (tensor.device_mesh, tensor.placements) if is_sharded(tensor) else (None, ())
         groups.setdefault((tensor.device, *sharding), []).extend(_row_norms(local(tensor)))
     total = None
     for (_, mesh, placements), rows in groups.items():
-        norm: Tensor = torch.linalg.vector_norm(torch.cat(rows), dtype=torch.float64)
+        norm: Tensor = torch.linalg.vector_norm(float64(torch.cat(rows)))
         for dimension, placement in enumerate(placements):
             if not placement.is_replicate():
                 torch.distributed.all_reduce(norm.square_(), group=mesh.get_group(dimension))
@@ -78,9 +89,7 @@ def _row_norms(tensor: Tensor) -> Iterator[Tensor]:
     size = tensor.numel()
     if not (tensor.is_contiguous() and tensor.dtype in (torch.float32, torch.float64)):
         if size > _PIECE:
-            longest = tensor.shape.index(max(tensor.shape))
-            for piece in tensor.chunk(size // _PIECE + 1, longest):
-                yield from _row_norms(piece)
+            yield _norms_of_pieces(tensor)
             return
         tensor = at_least_float32(tensor).contiguous()
     if size <= _ROW:
@@ -90,3 +99,12 @@ def _row_norms(tensor: Tensor) -> Iterator[Tensor]:
     else:
         rows, rest = tensor.view(-1).split_with_sizes([size - size % _ROW, size % _ROW])
         yield from (torch.linalg.vector_norm(rows.view(-1, _ROW), dim=1), rest)
+
+
+def _norms_of_pieces(tensor: Tensor) -> Tensor:
+    pieces = tensor.chunk(tensor.numel() // _PIECE + 1, tensor.shape.index(max(tensor.shape)))
+    # Allocated first: small results between the freed pieces would keep the heap from reusing them.
+    norms = at_least_float32(tensor.new_empty(len(pieces)))
+    for index, piece in enumerate(pieces):
+        norms[index] = torch.linalg.vector_norm(torch.cat(list(_row_norms(piece))))
+    return norms

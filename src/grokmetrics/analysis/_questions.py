@@ -2,21 +2,14 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from grokmetrics.analysis._events import SPIKE_STEPS, find_events, loss_interval
 from grokmetrics.analysis._series import first_step, if_present, observed
 from grokmetrics.analysis._times import GrokkingTimes, grokking_times, summarize_times
-from grokmetrics.history import History
-
-
-class _HasSettings(Protocol):
-    @property
-    def settings(self) -> Mapping[str, Any]: ...
-    @property
-    def history(self) -> History: ...
+from grokmetrics.history import History, Runs, named_runs
 
 
 class _Run(NamedTuple):
@@ -39,7 +32,7 @@ class Answer(NamedTuple):
 
 
 def four_questions(
-    runs: History | Iterable[_HasSettings],
+    runs: Runs,
     *,
     norm_limits: Collection[str] = ("weight_decay", "decay", "l2", "norm"),
     data_size: Collection[str] = ("train_fraction", "fraction", "train_size"),
@@ -51,7 +44,7 @@ def four_questions(
     that ended early counts only as far as it went. Source: Mahapatra (2026), part 7.
 
     Args:
-        runs: One history, or a sweep's results.
+        runs: A history, a sweep's results, or a list or dict of those.
         norm_limits: The settings that limit the norm. 0, None or absence means no limit.
         data_size: The settings that give the amount of training data.
         structure: The column that measures internal structure.
@@ -61,10 +54,8 @@ def four_questions(
         >>> four_questions(run)[2].next_run
         'Repeat the run with a larger and a smaller training set.'
     """
-    given = [({}, runs)] if isinstance(runs, History) else [(r.settings, r.history) for r in runs]
-    if not given:
-        raise ValueError("runs is empty. Pass a history, or a sweep's results.")
-    timed = [_Run(settings, history, grokking_times(history)) for settings, history in given]
+    given = named_runs(runs).values()
+    timed = [_Run(run.settings, run.history, grokking_times(run.history)) for run in given]
     limits, sizes = ([n] if isinstance(n, str) else n for n in (norm_limits, data_size))
     return [
         _norm_limit(timed, limits),

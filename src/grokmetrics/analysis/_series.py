@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from grokmetrics.history import History
-from grokmetrics.history._columns import Floats, Steps
+from grokmetrics.history import Floats, History, Steps
 
 Series = tuple[Steps, Floats]
 

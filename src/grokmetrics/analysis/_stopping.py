@@ -1,6 +1,5 @@
 """Whether a run is worth continuing."""
 
-import logging
 import math
 from typing import NamedTuple
 
@@ -97,14 +96,6 @@ def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
     return Advice(
         True, f"Stop: nothing improves fast enough to matter by step {horizon:,} ({watched})."
     )
-
-
-def should_stop(history: History, budget: int | None) -> bool:
-    """The advice as a stopping rule, which logs its reason."""
-    advice = stopping_advice(history, budget=budget)
-    if advice.stop and history.steps[-1] != budget:
-        logging.getLogger("grokmetrics").warning("Step %d. %s", history.steps[-1], advice.reason)
-    return advice.stop
 
 
 def _has_diverged(history: History) -> bool:

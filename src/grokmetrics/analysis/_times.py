@@ -1,7 +1,7 @@
 """When a run memorised and generalised."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from grokmetrics._support import checks
 from grokmetrics.analysis._series import Series, first_step, observed, reaches
-from grokmetrics.history import History
+from grokmetrics.history import History, Runs, named_runs
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class TimeSummary:
 
 
 def summarize_times(
-    runs: Iterable[History | GrokkingTimes], *, confidence: float = 0.95
+    runs: Runs | Iterable[GrokkingTimes], *, confidence: float = 0.95
 ) -> TimeSummary:
     """The Kaplan-Meier median time to generalise, with unfinished runs counted as censored.
 
@@ -114,7 +114,7 @@ def summarize_times(
     band around the curve does.
 
     Args:
-        runs: Histories, or their `grokking_times` under a rule of your choice.
+        runs: Runs in any form, or their `grokking_times` under a rule of your choice.
         confidence: The interval's level.
 
     Examples:
@@ -126,10 +126,7 @@ def summarize_times(
     from scipy import stats
 
     confidence = checks.number("confidence", confidence, 0, 1, above=True)
-    given = (getattr(run, "history", run) for run in runs)  # a sweep's results will do too
-    times = [run if isinstance(run, GrokkingTimes) else grokking_times(run) for run in given]
-    if not times:
-        raise ValueError("runs is empty. Pass at least one history.")
+    times = times_of(runs)
     finished = [each.generalized for each in times if each.generalized is not None]
     unfinished = [each.last_step for each in times if each.generalized is None]
     survival = stats.ecdf(stats.CensoredData(finished, right=unfinished)).sf
@@ -143,3 +140,10 @@ def summarize_times(
     median, low = halfway(survival.probabilities), halfway(band.low.probabilities)
     low = median if low is None else low
     return TimeSummary(median, low, halfway(band.high.probabilities), len(times), len(unfinished))
+
+
+def times_of(runs: Runs | Iterable[GrokkingTimes]) -> list[GrokkingTimes]:
+    given: Any = runs if isinstance(runs, Sized) or not isinstance(runs, Iterable) else list(runs)
+    if isinstance(given, list | tuple) and any(isinstance(each, GrokkingTimes) for each in given):
+        return [each if isinstance(each, GrokkingTimes) else grokking_times(each) for each in given]
+    return [grokking_times(run.history) for run in named_runs(given).values()]

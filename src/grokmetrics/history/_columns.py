@@ -1,19 +1,17 @@
-"""How a history stores its values, and how loose cells become columns."""
+"""How a history stores its values."""
 
 import math
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from grokmetrics._support import checks
-
 Floats = NDArray[np.float64]
 Steps = NDArray[np.int64]
+Series = tuple[Steps, Floats]
 
 CHUNK_ROWS = 4096
 
@@ -43,7 +41,7 @@ class Column:
         flat = self.values[index * self.width : (index + 1) * self.width]
         return np.reshape(flat, self.shape).tolist()
 
-    def arrays(self) -> tuple[Steps, Floats]:
+    def arrays(self) -> Series:
         # Copies: a view would pin the buffer, and the next row could not be added.
         values = np.array(self.values).reshape(len(self.steps), *self.shape)
         return np.frombuffer(self.steps, np.int64).copy(), values
@@ -81,63 +79,3 @@ def as_steps(values: Floats) -> Steps:
     if invalid.any():
         raise ValueError(f"step is {values[invalid][0]}. Steps are whole numbers from 0 up.")
     return values.astype(np.int64)
-
-
-class Cells:
-    """Values that arrive in any order and with repeats, as a file gives them."""
-
-    def __init__(self) -> None:
-        self.steps: list[Steps] = []
-        self.pieces: dict[str, list[tuple[Steps, Floats]]] = {}
-
-    def add(self, name: str, steps: Steps, values: Floats) -> None:
-        if len(steps):
-            self.pieces.setdefault(name, []).append((steps, values))
-
-    def add_rows(self, rows: Iterable[Mapping[str, Any]], step_name: str = "step") -> None:
-        remaining = iter(rows)
-        while chunk := list(islice(remaining, CHUNK_ROWS)):
-            try:
-                steps = as_steps(as_floats("step", [row[step_name] for row in chunk]))
-            except (KeyError, IndexError):
-                found = next(row for row in chunk if step_name not in row)
-                raise ValueError(
-                    f'A row has no "{step_name}", only {checks.listing(found)}. Give every row one.'
-                ) from None
-            self.steps.append(steps)
-            layouts = dict.fromkeys(map(tuple, chunk))
-            for name in dict.fromkeys(chain.from_iterable(layouts)):
-                values, at = [row.get(name) for row in chunk], steps
-                if type(None) in set(map(type, values)):
-                    where = [i for i, value in enumerate(values) if value is not None]
-                    values, at = [values[i] for i in where], steps[where]
-                if values and name != step_name:
-                    self.add(name, at, as_floats(name, values))
-
-    def sorted(self, *, last_wins: bool = False) -> tuple[Steps, dict[str, tuple[Steps, Floats]]]:
-        """Every step, and each column with one value for a step."""
-        columns = {}
-        for name, pieces in self.pieces.items():
-            if len({values.shape[1:] for _, values in pieces}) > 1:
-                raise ValueError(f'"{name}" changes shape from row to row. Keep one shape.')
-            steps, values = (np.concatenate(part) for part in zip(*pieces, strict=True))
-            if (steps[1:] <= steps[:-1]).any():
-                # Lightning stamps a step with two epochs when it is the last of one.
-                steps, values = _merged(name, steps, values, last_wins or name == "epoch")
-            columns[name] = steps, values
-        every = np.sort(np.concatenate([np.empty(0, np.int64), *self.steps]), kind="stable")
-        return every[np.diff(every, prepend=-1) > 0], columns
-
-
-def _merged(name: str, steps: Steps, values: Floats, last_wins: bool) -> tuple[Steps, Floats]:
-    order = np.argsort(steps, kind="stable")
-    steps, values = steps[order], values[order]
-    repeats = np.flatnonzero(steps[1:] == steps[:-1])
-    same = np.isclose(values[repeats], values[repeats + 1], rtol=0, atol=0, equal_nan=True)
-    if not last_wins and not same.all():
-        index = repeats[np.argwhere(~same)[0, 0]]
-        raise ValueError(
-            f'Step {steps[index]} has two values of "{name}": {values[index]} and '
-            f"{values[index + 1]}. A history is one run, so keep each run's rows apart."
-        )
-    return np.delete(steps, repeats), np.delete(values, repeats, axis=0)

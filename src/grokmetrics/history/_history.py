@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,7 +11,18 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics.history import _reading, _writing
-from grokmetrics.history._columns import CHUNK_ROWS, Cells, Column, Floats, Steps, as_floats
+from grokmetrics.history._cells import Cells, by_step
+from grokmetrics.history._columns import (
+    CHUNK_ROWS,
+    Column,
+    Floats,
+    Series,
+    Steps,
+    as_floats,
+    as_steps,
+)
+from grokmetrics.history._names import STANDARD
+from grokmetrics.history._reading import Alias
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,11 +49,14 @@ class History:
 
     def __init__(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
         cells = Cells()
-        cells.add_rows(rows)
-        self._fill(*cells.sorted())
+        cells.add_rows(map(_with_step, rows))
+        columns = cells.columns()
+        numbers, steps = columns.pop("step", (np.empty(0, np.int64), np.empty(0)))
+        self._fill(*by_step(columns, numbers, as_steps(steps)), {})
 
-    def _fill(self, steps: Steps, columns: Mapping[str, tuple[Steps, Floats]]) -> Self:
+    def _fill(self, steps: Steps, columns: Mapping[str, Series], aliases: dict[str, Alias]) -> Self:
         self._steps = array("q", steps.tobytes())
+        self._aliases = dict(aliases)
         self._columns = {name: Column(values.shape[1:]) for name, (_, values) in columns.items()}
         for name, column in self._columns.items():
             column.extend(*columns[name])
@@ -57,6 +72,27 @@ class History:
         """The names that have values, "step" aside."""
         return list(self._columns)
 
+    @property
+    def standard_columns(self) -> list[str]:
+        """`columns`, each by its standard name if it has one."""
+        usable = (name for name in STANDARD if name in self._aliases)
+        names = {self._aliases[n].column: n for n in usable if not self._aliases[n].doubt}
+        return [names.get(name, name) for name in self._columns]
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Other names that find a column, such as `{"test_accuracy": "val_acc"}`."""
+        return {name: alias.column for name, alias in self._aliases.items() if name in self}
+
+    def alias(self, name: str, column: str) -> None:
+        """Lets `name` find `column` too, unless a column has that name already."""
+        if name not in self._columns:
+            self._aliases[name] = Alias(column)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of one of a column's values: `()` for a number."""
+        return self._columns[self._find(name).column].shape
+
     def __getitem__(self, name: str) -> Floats:
         """A column (rows, ...) in line with `steps`, and NaN in its gaps."""
         if name == "step":
@@ -68,19 +104,29 @@ class History:
         filled[np.searchsorted(self.steps, steps)] = values
         return filled
 
-    def series(self, name: str) -> tuple[Steps, Floats]:
+    def series(self, name: str) -> Series:
         """A column without its gaps: the steps that have a value, and the values."""
-        if name not in self._columns:
+        found = self._find(name)
+        if found.doubt:
+            raise ValueError(found.doubt)
+        steps, values = self._columns[found.column].arrays()
+        return steps, values if found.divisor == 1 else values / found.divisor
+
+    def _find(self, name: str) -> Alias:
+        found = self._aliases.get(name, Alias(name))
+        if found.column not in self._columns:
             raise KeyError(
                 f"The history has no column {name!r}. It has {checks.listing(self._columns)}. "
                 f"To rename one, pass columns={{'its name': {name!r}}} to History.load."
             )
-        return self._columns[name].arrays()
+        return found
 
     def append(self, step: int, /, **values: Any) -> None:
         """Adds a row, or more values to the last row. None leaves a gap."""
         step = checks.integer("step", step, self._steps[-1] if self._steps else 0)
         cells = {name: as_floats(name, [v]) for name, v in values.items() if v is not None}
+        for name in cells.keys() & self._aliases.keys():
+            cells[self._aliases[name].column] = cells.pop(name) * self._aliases[name].divisor
         for name, cell in cells.items():
             if name == "step":
                 raise ValueError('A value is named "step". Give it another name.')
@@ -104,7 +150,8 @@ class History:
             if count := bisect_right(column.steps, step):
                 steps, values = column.arrays()
                 columns[name] = steps[:count], values[:count]
-        return History()._fill(self.steps[: bisect_right(self._steps, step)], columns)
+        steps = self.steps[: bisect_right(self._steps, step)]
+        return History()._fill(steps, columns, self._aliases)  # noqa: SLF001  (its own class)
 
     def row(self, index: int) -> dict[str, Any]:
         """One row, by position: `row(-1)` is the last."""
@@ -126,19 +173,16 @@ class History:
         return len(self._steps)
 
     def __contains__(self, name: object) -> bool:
-        return name == "step" or name in self._columns
+        if not isinstance(name, str):
+            return False
+        return name == "step" or self._aliases.get(name, Alias(name)).column in self._columns
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, History):
             return NotImplemented
-        return (
-            self._steps == other._steps
-            and self._columns.keys() == other._columns.keys()
-            and all(
-                np.array_equal(mine, theirs, equal_nan=True)
-                for name in self._columns
-                for mine, theirs in zip(self.series(name), other.series(name), strict=True)
-            )
+        return self._steps == other._steps and (
+            _same(self, self.columns, other, other.columns)
+            or _same(self, self.standard_columns, other, other.standard_columns)
         )
 
     def __repr__(self) -> str:
@@ -146,13 +190,17 @@ class History:
             return "History: no rows"
         lines = [f"History: {len(self):,} rows, steps {self._steps[0]:,} to {self._steps[-1]:,}"]
         width = max(map(len, self._columns), default=0)
-        for name, column in self._columns.items():
+        for standard, (name, column) in zip(
+            self.standard_columns, self._columns.items(), strict=True
+        ):
             if column.shape:
                 summary = f"arrays {column.shape}"
             else:
                 summary = f"{column.values[0]:.4g} -> {column.values[-1]:.4g}"
             if len(column.steps) < len(self):
                 summary += f"  ({len(column.steps):,} of {len(self):,} rows)"
+            if standard != name:
+                summary += f"  (read as {standard})"
             lines.append(f"  {name:{width}}  {summary}")
         return "\n".join(lines)
 
@@ -178,12 +226,33 @@ class History:
     ) -> Self:
         """Reads a log of up to 1 GiB, ours or another tool's.
 
+        Columns keep the file's names, and the standard names find them too: a file's `val_acc`
+        or `eval/accuracy` is also `history["test_accuracy"]`, which is always a fraction.
+
         Args:
-            path: A CSV file (ours, Lightning's, a W&B export, or one saved by a spreadsheet),
-                JSON Lines, a trainer_state.json, or a TensorBoard event file or its folder.
-            columns: Renames the file's columns: `{"val_acc": "test_accuracy"}`.
-            percent: Whether `train_accuracy` and `test_accuracy` are in percent, or the names
-                of the columns that are. They come back as fractions. By default a percent sign
-                or a value above 1 decides, and an unclear case is refused.
+            path: CSV (ours, Lightning's, W&B's or a spreadsheet's), JSON Lines, JSON (the
+                Trainer's too), NumPy's .npz, or a TensorBoard event file or its folder.
+            columns: Renames the file's columns: `{"valid/top1": "test_accuracy"}`.
+            percent: Whether the accuracies are in percent, or the names of the columns that are.
+                By default a percent sign or a value above 1 decides, and an unclear case is
+                refused.
+
+        Raises:
+            ValueError: If the file is damaged or ambiguous. The message names the cause.
         """
-        return cls()._fill(*_reading.read(path, columns or {}, percent))
+        contents = _reading.read(Path(path), columns or {}, percent)
+        return cls()._fill(*contents)  # noqa: SLF001  (its own class)
+
+
+def _with_step(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    if "step" not in row or row["step"] is None:
+        raise ValueError(f'A row has no "step", only {checks.listing(row)}. Give every row one.')
+    return row
+
+
+def _same(one: History, names: list[str], other: History, other_names: list[str]) -> bool:
+    return set(names) == set(other_names) and all(
+        np.array_equal(mine, theirs, equal_nan=True)
+        for name in names
+        for mine, theirs in zip(one.series(name), other.series(name), strict=True)
+    )

@@ -1,23 +1,30 @@
-"""What other tools and people call the columns."""
+"""The one table of what other tools and people call the columns."""
 
+import functools
 import re
 from collections.abc import Collection, Mapping
 
 from grokmetrics._support import checks
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
-STANDARD = ("step", "train_loss", "test_loss", *ACCURACIES, "weight_norm", "wave_share")
+STANDARD = ("train_loss", "test_loss", *ACCURACIES, "weight_norm", "wave_share")
 
-HUGGING_FACE = {"loss": "train_loss", "eval_loss": "test_loss", "eval_accuracy": "test_accuracy"}
-LIGHTNING = {
-    "val_loss": "test_loss",
-    "val_acc": "test_accuracy",
-    "val_accuracy": "test_accuracy",
-    "train_acc": "train_accuracy",
+# In each list the best comes first. W&B's own "Step" and "_step" count calls to its log.
+GLOBAL_STEPS = ("trainer/global_step", "train/global_step", "global_step")
+_STEPS = (*GLOBAL_STEPS, "step", "steps", "iteration", "iterations", "iter", "_step")
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing", "val", "valid", "validation", "eval", "dev"), "test"),
 }
-
-# Best first. W&B's own "Step" and "_step" count calls to its log, so they come after real steps.
-_STEP_NAMES = ("trainer/global_step", "train/global_step", "global_step", "step", "steps", "_step")
+_QUANTITIES = {
+    **dict.fromkeys(("loss", "losses"), "loss"),
+    **dict.fromkeys(("accuracy", "accuracies", "acc", "accs"), "accuracy"),
+}
+_UNSPLIT = {
+    **dict.fromkeys(("weight_norm", "weights_norm", "param_norm", "parameter_norm"), "weight_norm"),
+    "wave_share": "wave_share",
+}
+_PERIODS = ("epoch", "", "step")  # Lightning's suffixes, and Keras's prefix
 
 
 def folded(name: str) -> str:
@@ -30,7 +37,7 @@ def step_column(names: Collection[str], renames: Mapping[str, str]) -> str | Non
     if not chosen and "step" in names:
         return "step"
     by_folded = {folded(name): name for name in names}
-    return next((by_folded[n] for n in map(folded, chosen or _STEP_NAMES) if n in by_folded), None)
+    return next((by_folded[n] for n in map(folded, chosen or _STEPS) if n in by_folded), None)
 
 
 def no_step_column(names: Collection[str]) -> ValueError:
@@ -40,42 +47,55 @@ def no_step_column(names: Collection[str]) -> ValueError:
     )
 
 
-def new_names(
-    names: Collection[str], renames: Mapping[str, str], defaults: Mapping[str, str]
-) -> dict[str, str]:
-    """Each column's final name: the user's choice, else the format's default, else its own."""
-    chosen = {}
-    for old, new in renames.items():
-        matches = [old] if old in names else [n for n in names if folded(n) == folded(old)]
-        if len(matches) == 1:
-            chosen[matches[0]] = new
-        elif new != "step":
-            raise ValueError(f"columns renames {old!r}, but the log has {checks.listing(names)}.")
-    for old, new in defaults.items():
-        if old in names and old not in chosen and new not in (*names, *chosen.values()):
-            chosen[old] = new
-    final = {name: chosen.get(name, name) for name in names}
-    taken: dict[str, str] = {}
-    for old, new in final.items():
-        if taken.setdefault(new, old) != old:
-            raise ValueError(f"{taken[new]!r} and {old!r} would both be {new!r}. Rename one.")
-    return final
+def standard_names(names: Collection[str], *, bare_is_train: bool = False) -> dict[str, str]:
+    """The standard name for each of `names` that is the best of its kind.
+
+    A bare "loss" is the training loss if `bare_is_train`, or beside a held-out loss, as in Keras.
+    Where two names fit equally well, neither is chosen.
+    """
+    held_out = {meaning(name) for name in names}
+    rivals: dict[str, list[tuple[tuple[int, ...], str]]] = {}
+    for name in names:
+        standard, rank = _parsed(name)
+        if standard in ("loss", "accuracy") and (bare_is_train or f"test_{standard}" in held_out):
+            standard = f"train_{standard}"
+        if standard in STANDARD:
+            rivals.setdefault(standard, []).append((rank, name))
+    ranked = {standard: sorted(found) for standard, found in rivals.items()}
+    return {
+        best[1]: standard
+        for standard, (best, *others) in ranked.items()
+        if not others or others[0][0] != best[0]
+    }
 
 
-def without_wandb_run(names: list[str], renames: Mapping[str, str]) -> list[str]:
-    """A chart's export has "run - metric" beside its __MIN and __MAX. Blank names are skipped."""
-    metrics = [name for name in names if f"{name}__MIN" in names and " - " in name]
-    runs = {name.rpartition(" - ")[0] for name in metrics}
-    if len(runs) > 1:
-        runs = {name.rpartition(" - ")[0] for name in metrics if name in renames}
-        if len(runs) != 1:
-            raise ValueError(
-                f"This export holds several runs: {checks.listing(metrics)}. Choose one by "
-                f"renaming its columns, as in columns={{{metrics[0]!r}: 'test_accuracy'}}."
-            )
-    short = {f"{name}{end}": "" for name in metrics for end in ("", "__MIN", "__MAX")}
-    for name in metrics:
-        run, _, metric = name.rpartition(" - ")
-        if run in runs and metric != "_step":
-            short[name] = name if name in renames else metric
-    return [short.get(name, name) for name in names]
+def meaning(name: str) -> str | None:
+    """The standard name that this one stands for, or "loss" or "accuracy" if it has no split."""
+    return _parsed(name)[0]
+
+
+def is_training_loss(name: str) -> bool:
+    return meaning(name) in ("loss", "train_loss")
+
+
+def is_held_out(name: str) -> bool:
+    return any(_SPLITS.get(word) == "test" for word in _words(name))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+
+
+@functools.lru_cache(1024)
+def _parsed(name: str) -> tuple[str | None, tuple[int, ...]]:
+    """The meaning, and a rank among names of that meaning. The lowest is the best."""
+    words = _words(name)
+    splits = [word for word in words if word in _SPLITS]
+    period = next((word for word in words if word in _PERIODS), "")
+    rest = "_".join(word for word in words if word not in (*splits, period))
+    standard = _UNSPLIT.get(rest) or _QUANTITIES.get(rest)
+    if rest in _QUANTITIES and splits:
+        standard = f"{_SPLITS[splits[-1]]}_{standard}"  # eval_train_loss is a training loss
+    split_rank = list(_SPLITS).index(splits[-1]) if splits else len(_SPLITS)
+    inexact = (name != standard, folded(name) != standard)
+    return standard, (*inexact, split_rank, _PERIODS.index(period), len(words))

@@ -1,188 +1,159 @@
-"""From a log of any supported kind to columns with the standard names and units."""
+"""From a log in any format to columns by step, with the standard names and units."""
 
-import csv
-import json
-from collections.abc import Collection, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics._support.files import PathLike
-from grokmetrics.history import _names
-from grokmetrics.history._columns import CHUNK_ROWS, Cells, Floats, Steps, as_steps, flattened
-from grokmetrics.history._csv import read_csv
+from grokmetrics.history import _formats, _names, _percent, _quirks
+from grokmetrics.history._cells import Cells, by_step
+from grokmetrics.history._columns import Series, Steps, as_steps
 
-MAX_BYTES = 2**30
+Percent = bool | Collection[str] | None
 
-Columns = dict[str, tuple[Steps, Floats]]
+_TRAINERS_OWN = ("loss", "eval_loss", "eval_accuracy")
+
+
+class Alias(NamedTuple):
+    """Another name's `column`, to be divided by `divisor`, unless its units are in `doubt`."""
+
+    column: str
+    divisor: float = 1
+    doubt: str | None = None
 
 
 def read(
-    path: PathLike, renames: Mapping[str, str], percent: bool | Collection[str] | None
-) -> tuple[Steps, Columns]:
-    source = Path(path)
-    files = sorted(source.glob("*tfevents*")) if source.is_dir() else [source]
-    size, suffix = sum(file.stat().st_size for file in files), source.suffix.lower()
-    is_events = source.is_dir() or "tfevents" in source.name
-    signed: set[str] = set()
+    path: Path, renames: Mapping[str, str], percent: Percent
+) -> tuple[Steps, dict[str, Series], dict[str, Alias]]:
     try:
-        if size > MAX_BYTES:
-            raise ValueError(f"It has {size:,} bytes, over the limit of 1 GiB. Thin its rows.")
-        if is_events:
-            cells = _read_tensorboard(source, files)
-        elif suffix in (".csv", ".tsv", ".txt"):
-            cells, signed = read_csv(source, renames)
-        elif suffix in (".jsonl", ".ndjson"):
-            cells = _from_rows(_json_lines(source), renames)
-        elif suffix == ".json":
-            cells = _from_rows(_trainer_rows(source), renames)
-        else:
-            raise ValueError("Pass a .csv, .jsonl, trainer_state.json or TensorBoard event file.")
-        # These hold one run, and may log a step again: on resuming, or on validating twice.
-        steps, found = cells.sorted(last_wins=is_events or _is_lightnings(source, cells))
-        defaults = {n: _names.folded(n) for n in found if _names.folded(n) in _names.STANDARD[1:]}
-        if suffix == ".json":
-            defaults = _names.HUGGING_FACE
-        names = _names.new_names(found, renames, defaults)
-        columns = {new: found[old] for old, new in names.items()}
-        labelled = {new for old, new in names.items() if "%" in old and new in _names.ACCURACIES}
-        for name in _in_percent(columns, percent, labelled, {names[old] for old in signed}):
-            columns[name] = columns[name][0], columns[name][1] / 100
-    except UnicodeDecodeError:
-        raise ValueError(f"{source}: It is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, TypeError, csv.Error) as error:
-        raise ValueError(f"{source}: {error}") from None
-    return steps, columns
+        cells = _formats.read(path, renames)
+        steps, found = _placed(cells, renames)
+        names = _new_names(found, renames, cells)
+        columns = {names[old]: series for old, series in found.items()}
+        aliases = {old: Alias(new) for old, new in names.items() if old not in columns}
+        aliases |= {standard: Alias(own) for own, standard in _standard(columns, cells).items()}
+        labelled = {new for old, new in names.items() if "%" in old}
+        done = {new for old, new in names.items() if old in cells.percent}
+        _to_fractions(columns, aliases, percent, labelled, done)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+    return steps, columns, aliases
 
 
-def _in_percent(
-    columns: Columns, percent: bool | Collection[str] | None, labelled: set[str], done: set[str]
-) -> set[str]:
-    """The columns to divide by 100. Those in `done` had a sign in their cells, and have been."""
-    accuracies = {name: columns[name][1] for name in _names.ACCURACIES if name in columns}
-    if isinstance(percent, bool):
-        return set(accuracies) - done if percent else set()
-    if percent is not None:
-        for name in [percent] if isinstance(percent, str) else percent:
-            checks.one_of("Each of percent", name, columns)
-        return ({percent} if isinstance(percent, str) else set(percent)) - done
-    large = {name for name, values in accuracies.items() if (values > 1 + 1e-6).any()}
-    for name in large:
-        if (accuracies[name] > (1 if name in done else 100) + 1e-4).any():
-            raise ValueError(
-                f'"{name}" goes above 100%, or mixes percent with fractions. Check the column, '
-                "or pass percent=False to take it as it is."
-            )
-    known = large | labelled | done
-    for name in accuracies.keys() - known:
-        # Before grokking, a test accuracy in percent can stay under 1 for a whole run.
-        if known & accuracies.keys() and (accuracies[name] > 0).any():
-            raise ValueError(
-                f'One accuracy is in percent, but "{name}" never exceeds 1 and could be either. '
-                "Pass percent=True if both are in percent, or the name of the one that is."
-            )
-    return (large | labelled) - done
+def _placed(cells: Cells, renames: Mapping[str, str]) -> tuple[Steps, dict[str, Series]]:
+    """Gives each row its step, and leaves out the rows that are no step of the run."""
+    columns = _quirks.one_wandb_run(cells.columns(), renames)
+    step_name = _names.step_column([*columns, *cells.text], renames)
+    for name, complaint in cells.text.items():
+        # A column of text alone, such as a run's name or a date, is no measurement.
+        if name in columns or name == step_name or _names.meaning(name) in _names.STANDARD:
+            raise ValueError(complaint)
+    if step_name is None:
+        if columns:
+            raise _names.no_step_column(columns)
+        return np.empty(0, np.int64), {}
+    rows, numbers = columns.pop(step_name)
+    if is_wandb := _quirks.is_wandb(columns):
+        rows, numbers = _quirks.wandb_steps(columns, rows, numbers)
+    steps = as_steps(numbers)
+    _check_rows_without_a_step(columns, rows, cells, is_wandb)
+
+    per_batch = _quirks.batch_counted(columns, rows, steps)
+    _quirks.report_left_out(per_batch, "their steps count validation batches, not updates.")
+    unwanted = [_quirks.summary_rows(columns, rows, steps)]
+    unwanted += [columns.pop(name)[0] for name in per_batch]
+    kept = ~np.isin(rows, np.concatenate(unwanted))
+    return by_step(columns, rows[kept], steps[kept], last_wins=cells.repeats_steps or is_wandb)
 
 
-def _is_lightnings(source: Path, cells: Cells) -> bool:
-    rows = sum(map(len, cells.steps))
-    counts = (sum(len(steps) for steps, _ in pieces) for pieces in cells.pieces.values())
-    return source.name == "metrics.csv" and "epoch" in cells.pieces and min(counts) < rows
-
-
-def _from_rows(rows: Iterator[Any], renames: Mapping[str, str]) -> Cells:
-    cells = Cells()
-    if not (head := list(islice(rows, 2))):
-        return cells
-    if _names.step_column(head[0], renames) is None and len(head) == 2:
-        del head[0]  # a line of settings
-    if (step := _names.step_column(head[0], renames)) is None:
-        raise _names.no_step_column(head[0])
-    text: dict[str, str] = {}
-    rows = chain(head, rows)
-    while chunk := list(islice(rows, CHUNK_ROWS)):
-        try:
-            cells.add_rows(chunk, step)
-        except TypeError:  # text or nested values; what was added twice is merged later
-            flat = [dict(flattened(row)) for row in chunk]
-            text |= {n: v for row in flat for n, v in row.items() if isinstance(v, str)}
-            numbers = ({n: v for n, v in r.items() if n == step or n not in text} for r in flat)
-            cells.add_rows(numbers, step)
-            for name, value in text.items():
-                # As in a CSV file, a column of text alone is no measurement.
-                has_numbers = any(isinstance(row.get(name), int | float) for row in flat)
-                if has_numbers or name in cells.pieces or name in _names.STANDARD:
-                    raise ValueError(
-                        f'It has {value!r:.80} under "{name}", not a number.'
-                    ) from None
-    return cells
-
-
-def _json_lines(path: Path) -> Iterator[Any]:
-    done = 0
-    with path.open(encoding="utf-8-sig") as file:
-        while lines := file.readlines(2**19):
-            try:
-                rows = json.loads(f"[{','.join(filter(str.strip, lines))}]")
-            except json.JSONDecodeError:
-                rows = list(_line_by_line(lines, done + 1))
-            if set(map(type, rows)) - {dict}:
-                raise ValueError('Each line must be an object, such as {"step": 0, "loss": 4.1}.')
-            done += len(lines)
-            yield from rows
-
-
-def _line_by_line(lines: list[str], first: int) -> Iterator[Any]:
-    for number, line in enumerate(lines, first):
-        try:
-            yield json.loads(line)
-        except json.JSONDecodeError as error:
-            # Without its newline, it is the last line and a kill cut it short.
-            if line.strip() and (line.endswith("\n") or number == 1):
-                raise ValueError(f"Line {number} is not JSON: {error.msg}.") from None
-
-
-def _trainer_rows(path: Path) -> Iterator[Any]:
-    try:
-        state = json.loads(path.read_text(encoding="utf-8-sig"))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"It is not one JSON value ({error}). Name JSON Lines .jsonl.") from None
-    rows = state.get("log_history") if isinstance(state, dict) else None
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise ValueError('It has no list of rows under "log_history", as a trainer_state.json has.')
-    by_step: dict[Any, dict[str, Any]] = {}
-    for row in rows:
-        # The closing summary's "train_loss" is the mean over the whole run, not a step's.
-        if "total_flos" not in row:
-            by_step.setdefault(row.get("step"), {}).update(row)
-    return iter(by_step.values())
-
-
-def _read_tensorboard(source: Path, files: list[Path]) -> Cells:
-    if not files:
-        below = sorted({str(file.parent) for file in source.rglob("*tfevents*")})
-        raise ValueError(
-            f"The folder has no TensorBoard event file. Pass a log file, or a folder with "
-            f"events (below this one: {checks.listing(below)})."
+def _check_rows_without_a_step(
+    columns: Mapping[str, Series], rows: Steps, cells: Cells, is_wandb: bool
+) -> None:
+    """Settings and summaries have no step. Any other value without one would be lost."""
+    stray = {name: at[~np.isin(at, rows)] for name, (at, _) in columns.items()}
+    stray = {name: at for name, at in stray.items() if len(at)}
+    if is_wandb:
+        _quirks.report_left_out(
+            [name for name in stray if not name.startswith("_")],
+            "some were logged with no step but W&B's own. To use that one, pass "
+            "columns={'_step': 'step'}.",
         )
-    with checks.needs_extra("tensorboard"):
-        from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
-        from tensorboard.util.tensor_util import make_ndarray
-    scalars: dict[str, list[tuple[int, float]]] = {}
-    for file in files:
-        for event in EventFileLoader(str(file)).Load():
-            for value in event.summary.value:
-                if not value.tensor.tensor_shape.dim and value.tensor.dtype in (1, 2):  # floats
-                    number = make_ndarray(value.tensor).item()
-                    scalars.setdefault(value.tag, []).append((event.step, number))
-    if not scalars:
-        raise ValueError("It holds no TensorBoard scalars.")
-    cells = Cells()
-    for tag, pairs in scalars.items():
-        steps, values = np.array(pairs).T
-        cells.steps.append(as_steps(steps))
-        cells.add(tag, cells.steps[-1], values)
-    return cells
+        return
+    for name, at in stray.items():
+        if len(at) < len(columns[name][0]) or _names.meaning(name):
+            raise ValueError(
+                f'{cells.row_word} {at[0]} has a value of "{name}" but no step. Give it a whole '
+                "number, or delete it."
+            )
+
+
+def _standard(columns: Mapping[str, Series], cells: Cells) -> dict[str, str]:
+    """Own name to standard name. A curve is preferred to a score that was logged once."""
+    curves = [name for name, (steps, _) in columns.items() if len(steps) > 1]
+    chosen = {
+        standard: own
+        for names in (columns, curves)
+        for own, standard in _names.standard_names(names, bare_is_train=cells.from_trainer).items()
+    }
+    return {own: standard for standard, own in chosen.items() if standard not in columns}
+
+
+def _new_names(
+    columns: Mapping[str, Series], renames: Mapping[str, str], cells: Cells
+) -> dict[str, str]:
+    """Each column's name: the user's choice, else its own with the standard spelling."""
+    names = {name: name for name in columns}
+    for own, standard in _standard(columns, cells).items():
+        is_spelling = _names.folded(own) == standard
+        if is_spelling or (cells.from_trainer and own in _TRAINERS_OWN):
+            names[own] = own if standard in renames.values() else standard
+    absent = {}
+    for old, new in renames.items():
+        matches = [name for name in columns if _names.folded(name) == _names.folded(old)]
+        if old in columns or len(matches) == 1:
+            names[old if old in columns else matches[0]] = new
+        elif new != "step":
+            absent[old] = new
+    for old, new in absent.items():
+        # One set of renames may serve the logs of several tools.
+        if new not in names.values():
+            raise ValueError(f"columns renames {old!r}, but the log has {checks.listing(columns)}.")
+    taken: dict[str, str] = {}
+    for old, new in names.items():
+        if taken.setdefault(new, old) != old:
+            raise ValueError(f"{taken[new]!r} and {old!r} would both be {new!r}. Rename one.")
+    return names
+
+
+def _to_fractions(
+    columns: dict[str, Series],
+    aliases: dict[str, Alias],
+    percent: Percent,
+    labelled: set[str],
+    done: set[str],
+) -> None:
+    """Divides the columns that are in percent. Under its own name, an aliased one stays so."""
+    source = {name: aliases.get(name, Alias(name)).column for name in _names.ACCURACIES}
+    accuracies = {own: columns[own][1] for own in source.values() if own in columns}
+    if percent is not None and not isinstance(percent, bool):
+        for name in [percent] if isinstance(percent, str) else dict.fromkeys(percent):
+            checks.one_of("Each of percent", name, [*columns, *aliases])
+            if (own := aliases.get(name, Alias(name)).column) not in done:
+                columns[own] = columns[own][0], columns[own][1] / 100
+        return
+    for name, own in source.items():
+        if own not in accuracies or percent is False or (percent and own in done):
+            continue
+        try:
+            divisor = 100 if percent else _percent.divisor(own, accuracies, labelled, done)
+        except ValueError as error:
+            if own == name:
+                raise
+            aliases[name] = Alias(own, doubt=str(error))  # the file is still good by its own names
+            continue
+        if own == name:
+            columns[own] = columns[own][0], columns[own][1] / divisor
+        else:
+            aliases[name] = Alias(own, divisor)

@@ -1,4 +1,4 @@
-"""Writing rows as CSV or JSON Lines, all at once or as they come."""
+"""Writing rows as CSV or JSON Lines."""
 
 import csv
 import io
@@ -31,31 +31,10 @@ def write(path: PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
             names = [f"'{name}" if name.startswith(FORMULA_STARTS) else name for name in columns]
             file.write(_csv_lines([["step", *names]]))
         while chunk := list(islice(remaining, CHUNK_ROWS)):
-            file.write(_encode(chunk, columns, as_csv))
+            file.write(encode(chunk, columns, as_csv))
 
 
-class Stream:
-    """Keeps a file equal to a growing history, with one small write for each row."""
-
-    def __init__(self, path: PathLike) -> None:
-        self.path, self._as_csv = Path(path).resolve(), is_csv(path)
-        self._columns: Sequence[str] | None = None
-        self._last_step, self._last_size = -1, 0
-
-    def update(self, columns: Sequence[str], rows: Iterable[Row], last: Row) -> None:
-        line = _encode([last], columns, self._as_csv)
-        is_current, self._columns = columns == self._columns, None  # stale if the write fails
-        if is_current and self.path.exists():
-            with self.path.open("r+b", buffering=0) as file:
-                file.seek(-self._last_size if last["step"] == self._last_step else 0, io.SEEK_END)
-                file.write(line)
-                file.truncate()
-        else:
-            write(self.path, columns, rows)
-        self._columns, self._last_step, self._last_size = columns, last["step"], len(line)
-
-
-def _encode(rows: list[Row], columns: Sequence[str], as_csv: bool) -> bytes:
+def encode(rows: list[Row], columns: Sequence[str], as_csv: bool) -> bytes:
     if not as_csv:
         return "".join(json.dumps(row) + "\n" for row in rows).encode()
     names = ["step", *columns]

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from typing_extensions import override
+
 from grokmetrics._support import checks
-from grokmetrics.analysis._stopping import should_stop
-from grokmetrics.history._names import HUGGING_FACE
-from grokmetrics.integrations._updates import measure_update
+from grokmetrics.integrations._following import Follower
 from grokmetrics.tracking import Tracker
+from grokmetrics.training import should_stop
 
 with checks.needs_extra("transformers"):
     from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
@@ -22,10 +23,11 @@ class TrackerCallback(TrainerCallback):
     the trainer's checkpoints.
 
     Args:
-        tracker: Built on the trainer's model.
+        tracker: Built on the trainer's model. With `model_init`, it moves to the model that is
+            trained.
         trainer: The trainer to which this callback is added.
-        columns: Renames logged metrics. `loss`, `eval_loss` and `eval_accuracy` take the standard
-            names already.
+        columns: Renames logged metrics. Usual names, such as `loss` and `eval_accuracy`, take the
+            standard ones already.
         watch_optimizer: Also record `gradient_norm` and `update_norm`.
         stop_early: Follow `stopping_advice`, with the trainer's last step as the budget.
     """
@@ -40,13 +42,22 @@ class TrackerCallback(TrainerCallback):
         stop_early: bool = False,
     ) -> None:
         self.tracker, self._trainer = tracker, trainer
-        self._columns = {**HUGGING_FACE, **(columns or {})}
+        self._follower = Follower(tracker, columns or {}, bare_is_train=True)
+        self._is_on_trainers_model = tracker.model is trainer.model
         self._watch_optimizer, self._stop_early = watch_optimizer, stop_early
         self._saved_rows: list[dict[str, Any]] | None = None  # None outside of training
 
+    @override
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._is_on_trainers_model and not self.tracker.history:
+            self.tracker.model = kwargs["model"]  # model_init makes a new one for each training
+        if not self.tracker.watches(kwargs["model"]):
+            raise ValueError(
+                "tracker watches another model than the one that is trained. Build a new tracker "
+                "on trainer.model, and record nothing before training if you use model_init."
+            )
         # Not as an ExportableState, which the trainer would rebuild from JSON, without a tracker.
-        saved = state.stateful_callbacks.setdefault("grokmetrics", {"rows": []})
+        saved = state.stateful_callbacks.setdefault("grokmetrics", self.tracker.state_dict())
         if state.global_step:
             self.tracker.load_state_dict(saved)
         self._saved_rows = saved["rows"]
@@ -54,30 +65,37 @@ class TrackerCallback(TrainerCallback):
         if self._watch_optimizer:
             self.tracker.watch(kwargs["optimizer"])
 
+    @override
     def on_step_end(
         self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        if numbers := measure_update(self.tracker, state.global_step):
+        if numbers := self._follower.record(state.global_step, {}):
             self._save_new_rows()
             should_log = control.should_log
             self._trainer.log(numbers)
             control.should_log = should_log  # logging clears it, and the loss would go unlogged
             if self._stop_early and should_stop(self.tracker.history, state.max_steps):
                 control.should_training_stop = True
+                control.should_save |= args.save_strategy == "steps"  # as at the last step
 
+    @override
     def on_log(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
         metrics = {
-            self._columns.get(name, name): value
+            name: value
             for name, value in kwargs["logs"].items()
-            if name in self._columns or (name.startswith("eval_") and not name.endswith(_TIMINGS))
-            if isinstance(value, int | float)
+            if isinstance(value, int | float) and self._is_wanted(name)
         }
         if metrics and self._saved_rows is not None:
-            self.tracker.add(state.global_step, **self.tracker._not_measured(metrics))
+            self._follower.add(state.global_step, metrics)
             self._save_new_rows()
 
+    @override
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._saved_rows = None  # a later evaluation may be of the best model, not the last
+
+    def _is_wanted(self, name: str) -> bool:
+        is_score = name.startswith("eval_") and not name.endswith(_TIMINGS)
+        return is_score or name == "loss" or name in self._follower.columns
 
     def _save_new_rows(self) -> None:
         if (rows := self._saved_rows) is not None:

@@ -31,6 +31,13 @@ from grokmetrics.measures._representation import (
 )
 from grokmetrics.measures._table import EmbeddingTable
 
+# isort: split
+# For the layers above, and not for users.
+from grokmetrics.measures._evaluation import Loss as Loss
+from grokmetrics.measures._evaluation import summed_scores as summed_scores
+from grokmetrics.measures._fourier import wave_shares as wave_shares
+from grokmetrics.measures._norms import is_buffer as is_buffer
+
 __all__ = [
     "AblationCurve",
     "Algorithm",

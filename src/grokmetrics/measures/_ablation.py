@@ -1,6 +1,5 @@
 """Running a model on some of its embedding's waves."""
 
-import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from grokmetrics._support.modules import evaluating, unwrap
-from grokmetrics._support.tensors import Array, at_least_float32, is_sharded
+from grokmetrics._support.modules import evaluating, private_copy
+from grokmetrics._support.tensors import Array, at_least_float32
 from grokmetrics.measures._evaluation import BATCH_SIZE, count_correct, scored_batches
 from grokmetrics.measures._fourier import (
     drop_frequencies,
@@ -45,7 +44,7 @@ def ablate(
     else:
         raise ValueError(f"keep is {keep} and drop is {drop}. Pass exactly one of them.")
     twin = private_copy(model)
-    overwrite(table._blocks(twin), matrix)
+    overwrite(table.blocks(twin), matrix)
     return twin
 
 
@@ -89,7 +88,7 @@ def ablation_curve(
         (6, True)
     """
     twin = private_copy(model)
-    blocks, matrix = table._blocks(twin), at_least_float32(table(twin))
+    blocks, matrix = table.blocks(twin), at_least_float32(table(twin))
     waves = len(matrix) // 2
     shuffled = shuffled_frequencies(len(matrix), seed)
     mean = matrix.mean(0).expand_as(matrix)
@@ -111,23 +110,3 @@ def ablation_curve(
                 drop.append(accuracy(matrix - kept + mean))
             curves += [np.array([*keep, everything]), np.array([*drop, nothing])]
     return AblationCurve(*curves)
-
-
-def private_copy(model: nn.Module) -> nn.Module:
-    if any(is_sharded(parameter) for parameter in model.parameters()):
-        raise ValueError(
-            "model is sharded, and torch cannot copy it. Load its full state dict into an "
-            "unsharded model, and pass that."
-        )
-    model = unwrap(model)
-    # Activations that a model has stashed on itself cannot be deep-copied while in a graph.
-    stashed = {
-        id(value): value.detach()
-        for module in model.modules()
-        for value in vars(module).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    twin = copy.deepcopy(model, stashed)
-    for module in twin.modules():
-        module._compiled_call_impl = None  # after model.compile(), it is bound to the original
-    return twin

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import evaluating, logits_of
-from grokmetrics._support.tensors import Array
-from grokmetrics.measures._ablation import private_copy
+from grokmetrics._support.modules import evaluating, logits_of, private_copy
+from grokmetrics._support.tensors import Array, float64
 from grokmetrics.measures._basis import Basis, residue_order
 from grokmetrics.measures._fourier import checked_matrix, wave_share
 from grokmetrics.measures._logits import checked_logits, pair_logits
@@ -38,7 +37,7 @@ def distance_irrelevance(
         0.0
     """
     cube = checked_logits(logits)
-    correct = cube[_by_distance(cube, basis, difference)].double()
+    correct = float64(cube[_by_distance(cube, basis, difference)])
     return (correct.std(1, correction=0).mean() / correct.std(correction=0)).item()
 
 
@@ -63,7 +62,7 @@ def gradient_symmetricity(
         1.0
     """
     twin = private_copy(model)
-    blocks = table._blocks(twin)
+    blocks = table.blocks(twin)
     first, second = blocks[0], blocks[-1]
     sources = [first.tensor.requires_grad_(), second.tensor.requires_grad_()]
     uses = sum(p is first.tensor for _, p in twin.named_parameters(remove_duplicate=False))
@@ -84,7 +83,7 @@ def gradient_symmetricity(
             if logit.numel() != 1:
                 raise ValueError("The model returned logits for each position. Pass position=-1.")
             left, right = torch.autograd.grad(logit.sum(), sources)
-            left, right = first.read(left)[a].double(), second.read(right)[b].double()
+            left, right = float64(first.read(left)[a]), float64(second.read(right)[b])
             cosines.append(left @ right / (left.norm() * right.norm()))
     return torch.stack(cosines).nanmean().item()  # a zero gradient has no direction
 
@@ -100,7 +99,7 @@ def circularity(matrix: Array) -> float:
         >>> round(circularity(torch.stack([angles.cos(), angles.sin()], 1)), 4)
         1.0
     """
-    rows = checked_matrix(matrix).double()
+    rows = float64(checked_matrix(matrix))
     if not rows.isfinite().all() or (rows == rows[0]).all():
         return math.nan
     components, sizes, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
@@ -144,7 +143,7 @@ def clock_or_pizza(
     """
     logits = pair_logits(model, table.modulus, suffix=suffix, position=position)
     a, b, answer = _by_distance(logits, table.basis, difference)
-    accuracy = (logits.argmax(2)[a, b] == answer).double().mean().item()
+    accuracy = float64(logits.argmax(2)[a, b] == answer).mean().item()
     circular = circularity(table(model))
     irrelevance = distance_irrelevance(logits, basis=table.basis, difference=difference)
     symmetry = gradient_symmetricity(model, table, seed=seed, suffix=suffix, position=position)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import device_of, evaluating, logits_of, unwrap
-from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, float64
 
 BATCH_SIZE = 4096
 _IGNORED = -100  # torch's and Hugging Face's label for a position that does not count
@@ -39,7 +39,8 @@ def evaluate(
     Args:
         model: Returns logits with classes last: bare, first in a tuple, or as `.logits`.
         inputs: (n, ...). Batches are moved to the model's device.
-        labels: Classes (n,), or (n, positions) to score every position; -100 is skipped.
+        labels: Classes (n,), or (n, positions) to score every position; -100 is skipped. If a
+            causal language model's labels are its inputs, each position predicts the next.
         batch_size: The examples in one forward pass.
         position: For logits (n, positions, classes) and labels (n,): the position to read.
         loss: `loss(logits, labels)`, a mean. By default cross-entropy, in a form that stays
@@ -56,32 +57,33 @@ def evaluate(
         for logits, answers in scored_batches(model, inputs, labels, batch_size, position):
             sums = summed_scores(logits, answers)
             if loss is not None:
-                sums[0] = loss(logits, answers).double() * len(answers)
+                sums[0] = float64(loss(logits, answers)) * len(answers)
             totals.append(sums)
             count += len(answers)
     return Evaluation(*(torch.stack(totals).sum(0) / count).tolist())
 
 
 def summed_scores(logits: Tensor, labels: Tensor) -> Tensor:
-    """The float64 sums of loss, hits and margin over logits (n, classes)."""
-    logits = at_least_float32(logits)
-    others = logits.scatter(1, labels[:, None], -torch.inf)
-    rival = others.amax(1, keepdim=True).clamp_min(torch.finfo(logits.dtype).min)
-    margins = (logits.gather(1, labels[:, None]).double() - rival)[:, 0]
+    """The float64 sums (3, ...) of loss, hits and margin, for logits (n, ..., classes)."""
+    logits, chosen = at_least_float32(logits), labels[..., None]
+    others = logits.scatter(-1, chosen, -torch.inf)
+    rival = others.amax(-1, keepdim=True).clamp_min(torch.finfo(logits.dtype).min)
+    margins = (float64(logits.gather(-1, chosen)) - float64(rival))[..., 0]
     # log(1 + sum of exp(other - correct)): with the 1 kept apart, a tiny loss is not rounded off.
-    losses = F.softplus(others.sub_(rival).exp_().sum(1).double().log() - margins, threshold=40)
+    rest = float64(others.sub_(rival).exp_().sum(-1)).log()
+    losses = F.softplus(rest - margins, threshold=40)
     has_ties = bool((margins == 0).any())
-    hits = count_correct(logits, labels) if has_ties else margins.sign().clamp_min(0).sum()
-    total_margin = margins.sum()
-    return torch.stack([losses.sum(), hits.where(~total_margin.isnan(), torch.nan), total_margin])
+    hits = count_correct(logits, labels) if has_ties else margins.sign().clamp_min(0).sum(0)
+    total_margin = margins.sum(0)
+    return torch.stack([losses.sum(0), hits.where(~total_margin.isnan(), torch.nan), total_margin])
 
 
 def count_correct(logits: Tensor, labels: Tensor) -> Tensor:
     if logits.is_cpu and logits.dtype != torch.bfloat16:
-        best = torch.from_numpy(logits.numpy().argmax(1))  # several times faster than torch's
+        best = torch.from_numpy(logits.numpy().argmax(-1))  # several times faster than torch's
     else:
-        best = logits.argmax(1)
-    return (best == labels).sum(dtype=torch.float64)
+        best = logits.argmax(-1)
+    return float64((best == labels).sum(0))
 
 
 def batches(model: nn.Module, inputs: Array, batch_size: int = BATCH_SIZE) -> Iterator[Tensor]:
@@ -104,6 +106,8 @@ def scored_batches(
             f"{tuple(inputs.shape)}. Pass integer classes, one entry for each input."
         )
     stream = batches(model, inputs, batch_size)
+    if _predicts_next(model, inputs, labels):
+        labels = F.pad(labels[:, 1:], (0, 1), value=_IGNORED)
     counted = labels[labels != _IGNORED] if labels.min() < 0 else labels
     if not counted.numel():
         raise ValueError(f"labels are all {_IGNORED}. Pass at least one class.")
@@ -126,3 +130,13 @@ def scored_batches(
             logits, answers = logits[answers != _IGNORED], answers[answers != _IGNORED]
         if len(answers):
             yield logits, answers
+
+
+def _predicts_next(model: nn.Module, inputs: Tensor, labels: Tensor) -> bool:
+    """Whether a language model has its own inputs for labels, as the Trainer gives them."""
+    return (
+        labels.ndim == 2
+        and labels.shape == inputs.shape
+        and any(hasattr(module, "generate") for module in model.modules())
+        and bool(((labels == inputs.to(labels.device)) | (labels == _IGNORED)).all())
+    )

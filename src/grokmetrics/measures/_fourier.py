@@ -10,7 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
+from grokmetrics._support.tensors import (
+    Array,
+    as_tensor,
+    at_least_float32,
+    float64,
+    where_float64_works,
+)
 
 MAX_ENTRIES = 2**28
 
@@ -32,7 +38,7 @@ def fourier_power(matrix: Array) -> Tensor:
         tensor([0., 2., 0.])
     """
     tensor = checked_matrix(matrix)
-    constant = tensor.sum(0, dtype=torch.float64).square().sum(0, keepdim=True) / len(tensor)
+    constant = float64(tensor).sum(0).square().sum(0, keepdim=True) / len(tensor)
     return torch.cat([constant, _wave_power(tensor)]).to(
         torch.promote_types(tensor.dtype, torch.float32)
     )
@@ -142,7 +148,7 @@ def circle(matrix: Array, frequency: int) -> Tensor:
         >>> circle(torch.stack([angles.cos(), angles.sin()], 1), 1).norm(dim=1).round(decimals=4)
         tensor([1., 1., 1., 1., 1., 1., 1.], dtype=torch.float64)
     """
-    rows = checked_matrix(matrix).double()
+    rows = float64(checked_matrix(matrix))
     frequency = checks.integer("frequency", frequency, 1, len(rows) // 2)
     wave = torch.view_as_real(torch.fft.rfft(rows, dim=0)[frequency].conj().resolve_conj())
     if not wave.isfinite().all():
@@ -165,7 +171,7 @@ def checked_matrix(matrix: Array) -> Tensor:
     tensor = as_tensor(matrix)
     if tensor.is_complex():
         raise ValueError("matrix is complex. Put its real and imaginary parts side by side.")
-    return tensor if tensor.is_floating_point() else tensor.double()
+    return tensor if tensor.is_floating_point() else float64(tensor)
 
 
 def checked_frequencies(frequencies: Iterable[int], modulus: int) -> list[int]:
@@ -190,7 +196,7 @@ def wave_shares(matrices: Tensor, k: int) -> Tensor:
 def _wave_power(rows: Tensor) -> Tensor:
     """The float64 power of frequencies 1 and up, over any leading axes."""
     modulus, width = rows.shape[-2:]
-    rows = at_least_float32(rows)
+    rows = at_least_float32(where_float64_works(rows))
     # Less its first row, a constant matrix is exactly zero and leaves no rounding noise to rank.
     rows = rows - rows[..., :1, :]
     rows = F.pad(rows, (0, 1)) if width % 2 else rows

@@ -1,31 +1,16 @@
 """The logits over all pairs: (modulus, modulus, classes), indexed [a, b]."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import evaluating, logits_of, unwrap
-from grokmetrics._support.tensors import Array, as_tensor, at_least_float32
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, where_float64_works
 from grokmetrics.measures._evaluation import BATCH_SIZE, batches
 
 MAX_MODULUS = 1024
-
-_shared: ContextVar[dict[Any, tuple[Tensor, int]] | None] = ContextVar("logits", default=None)
-
-
-@contextmanager
-def sharing_logits() -> Iterator[None]:
-    """While the weights stand still, lets `pair_logits` answer again without computing."""
-    token = _shared.set({})
-    try:
-        yield
-    finally:
-        _shared.reset(token)
 
 
 def pair_logits(
@@ -37,8 +22,6 @@ def pair_logits(
     batch_size: int = BATCH_SIZE,
 ) -> Tensor:
     """The model's logits (modulus, modulus, classes) on every pair, indexed [a, b].
-
-    Within one step of a `Tracker` they are computed once, and shared among the measures.
 
     Args:
         model: Takes tokens (n, 2 + len(suffix)); outputs as for `evaluate`.
@@ -53,13 +36,7 @@ def pair_logits(
         torch.Size([7, 7, 7])
     """
     modulus = checks.integer("modulus", modulus, 2, MAX_MODULUS)
-    model, suffix, shared = unwrap(model), tuple(suffix), _shared.get()
-    # Versions rise with every in-place write, so an edited model or result is never served.
-    versions = tuple(parameter._version for parameter in model.parameters())
-    key = (model, versions, modulus, suffix, position)
-    if shared and key in shared and shared[key][0]._version == shared[key][1]:
-        return shared[key][0]
-
+    model = unwrap(model)
     residues = torch.arange(modulus)
     tokens = torch.cartesian_prod(residues, residues, *(torch.tensor([each]) for each in suffix))
     logits = torch.empty(0)
@@ -74,8 +51,6 @@ def pair_logits(
             if index == 0:
                 logits = part.new_empty(modulus, modulus, part.shape[1])
             logits.flatten(0, 1)[index * batch_size :][: len(part)] = part
-    if shared is not None:
-        shared[key] = logits, logits._version
     return logits
 
 
@@ -86,4 +61,4 @@ def checked_logits(logits: Array) -> Tensor:
             f"logits have shape {tuple(tensor.shape)}. Pass (modulus, modulus, classes), "
             "as pair_logits returns."
         )
-    return at_least_float32(tensor)
+    return at_least_float32(where_float64_works(tensor))

@@ -1,5 +1,6 @@
 """The size of the weights."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,11 @@ from torch import Tensor, nn
 
 from grokmetrics._support.modules import Weights, bare_name, unwrap
 from grokmetrics._support.tensors import Array, as_tensor, is_sharded, total_norm
+
+_BUFFER_NAME = re.compile(
+    r"running_(mean|var)|IGNORE|masked_bias|inv_freq|freqs_cis|rotary_(sin|cos)|(sin|cos)_cached"
+)
+_MASK_NAME = re.compile(r"(.*[._])?(mask|tril)|(.*\.)?(attn|attention)\.bias")
 
 
 @torch.no_grad()
@@ -19,8 +25,11 @@ def weight_norm(model_or_tensors: Weights | Array | Iterable[Array]) -> float:
 
     Args:
         model_or_tensors: A module (its parameters, not its buffers), a tensor, several tensors,
-            or a state dict. A state dict does not mark its buffers, so every floating-point
-            entry counts: leave buffers out, or load it into the model.
+            or a state dict. A state dict does not mark its buffers. Those with a well-known name
+            (running statistics, masks, rotary tables) are left out, and any others count.
+
+    Raises:
+        ValueError: For quantized weights, whose stored numbers are not their values.
 
     Examples:
         >>> weight_norm([torch.tensor([3.0]), torch.tensor([4.0])])
@@ -64,17 +73,40 @@ def distance_from(start: nn.Module) -> Callable[[nn.Module], float]:
     return distance
 
 
+def is_buffer(name: str, tensor: Tensor) -> bool:
+    """Whether an entry of a state dict is a count, or has a buffer's well-known name."""
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return True
+    if _MASK_NAME.fullmatch(name):  # a learned mask or bias takes more than two values
+        return tensor.ndim > 1 and bool(((tensor == tensor.min()) | (tensor == tensor.max())).all())
+    return bool(_BUFFER_NAME.fullmatch(name.rpartition(".")[2]))
+
+
+def _refuse_quantized(is_quantized: bool) -> None:
+    if is_quantized:
+        raise ValueError("The weights are quantized. Pass the model as it was before that.")
+
+
 def _distinct_weights(source: Any) -> dict[str, Tensor]:
     if isinstance(source, nn.Module):
+        # torch's quantized layers keep their weights out of the parameters.
+        _refuse_quantized(any(".nn.quantized" in type(m).__module__ for m in source.modules()))
         weights: dict[str, Tensor] = dict(source.named_parameters())
         if any(getattr(weight, "_fsdp_flattened", False) for weight in weights.values()):
             raise ValueError("model is under FSDP1, which hides its shards. Use fully_shard.")
+        _refuse_quantized(any(w.dtype in (torch.int8, torch.uint8) for w in weights.values()))
         return weights
     if isinstance(source, Mapping):
+        _refuse_quantized(
+            any(
+                "_packed_params" in str(name) or getattr(value, "is_quantized", False)
+                for name, value in source.items()
+            )
+        )
         named = {
             name: value
             for name, value in source.items()
-            if not isinstance(value, Tensor) or value.is_floating_point() or value.is_complex()
+            if not (isinstance(value, Tensor) and is_buffer(str(name), value))
         }
     else:
         named = dict(enumerate([source] if hasattr(source, "shape") else source))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
-from grokmetrics._support.tensors import Array, as_tensor
+from grokmetrics._support.tensors import Array, as_tensor, float64
 from grokmetrics.measures._basis import Basis, residue_order
 from grokmetrics.measures._evaluation import BATCH_SIZE, summed_scores
 from grokmetrics.measures._fourier import (
@@ -121,7 +121,7 @@ def _controlled(
 
     control = sorted(shuffled_frequencies(period, seed), key=chosen.__contains__)[: len(chosen)]
     kept = [keep_frequencies(means, waves) for waves in (chosen, control)]
-    totals = means.new_zeros(2, 2, dtype=torch.float64)  # (waves, loss and hits)
+    totals = float64(means.new_zeros(2, 2))  # (waves, loss and hits)
     if exclude:
         removed = [means.mean(0) - each for each in kept]
         for cell, answer, row in zip(
@@ -132,7 +132,7 @@ def _controlled(
                 total += summed_scores(waves.index_select(0, row).add_(piece), answer)[:2]
     else:
         for total, waves in zip(totals, kept, strict=True):
-            total[0] = -waves.double().log_softmax(1).take(rows * waves.shape[1] + answers).sum()
+            total[0] = -float64(waves).log_softmax(1).take(rows * waves.shape[1] + answers).sum()
             total[1] = (waves.argmax(1).take(rows) == answers).sum()
     return ControlledScore(*(totals / len(cells)).flatten().tolist())
 

@@ -1,21 +1,18 @@
 """Measures that need no Fourier basis, and so suit real tasks."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import evaluating, resolve, unwrap
-from grokmetrics._support.tensors import Array, as_tensor
-from grokmetrics.measures._ablation import private_copy
+from grokmetrics._support.modules import private_copy, unwrap
+from grokmetrics._support.tensors import Array, as_tensor, float64, where_float64_works
 from grokmetrics.measures._evaluation import BATCH_SIZE, batches
+from grokmetrics.measures._signs import watching_signs
 from grokmetrics.measures._table import EmbeddingTable, overwrite
-
-_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU)
 
 
 def effective_rank(matrix: Array) -> float:
@@ -28,7 +25,7 @@ def effective_rank(matrix: Array) -> float:
         >>> round(effective_rank(torch.diag(torch.tensor([2.0, 2.0, 2.0, 0.0]))), 4)
         3.0
     """
-    tensor = as_tensor(matrix).double()
+    tensor = float64(as_tensor(matrix))
     if tensor.ndim != 2:
         raise ValueError(f"matrix has shape {tuple(tensor.shape)}. Flatten it to two axes.")
     if not tensor.isfinite().all():
@@ -52,8 +49,8 @@ def softmax_collapse(logits: Array, *, dtype: torch.dtype | None = None) -> floa
         (0.5, 0.0)
     """
     z = as_tensor(logits)
-    z = z.to(dtype or z.dtype)
-    return ((z - z.amax(-1, keepdim=True)).exp_().sum(-1) == 1).double().mean().item()
+    z = z if dtype is None else where_float64_works(z).to(dtype)
+    return float64((z - z.amax(-1, keepdim=True)).exp_().sum(-1) == 1).mean().item()
 
 
 class Sparsity(NamedTuple):
@@ -68,7 +65,7 @@ def activation_sparsity(
     inputs: Array,
     *,
     layers: Sequence[str] | None = None,
-    unit_axis: int = -1,
+    unit_axis: int | None = None,
     batch_size: int = BATCH_SIZE,
 ) -> Sparsity:
     """The share of pre-activations that are at most 0, and of units for which all are.
@@ -77,8 +74,9 @@ def activation_sparsity(
         model: Any module.
         inputs: (n, ...).
         layers: Names of modules whose outputs are pre-activations. By default, the inputs of
-            every ReLU, LeakyReLU, GELU, SiLU and ELU module.
-        unit_axis: The axis that runs over units: 1 for a convolution's channels.
+            every ReLU, LeakyReLU, GELU, SiLU and ELU, whether a module or a function.
+        unit_axis: The axis that runs over units. By default the channels after a convolution,
+            and otherwise the last axis.
         batch_size: The examples in one forward pass.
 
     Examples:
@@ -88,13 +86,16 @@ def activation_sparsity(
     model = unwrap(model)
     active: list[Tensor] = []
     total = 0
-    with _watching_signs(model, layers) as signs_of:
+    with watching_signs(model, layers) as signs_of:
         for batch in batches(model, inputs, batch_size):
-            signs = [s.movedim(unit_axis, -1).flatten(0, -2) for s in signs_of(batch)]
+            signs = [
+                s.movedim(axis if unit_axis is None else unit_axis, -1).flatten(0, -2)
+                for s, axis in signs_of(batch)
+            ]
             total += sum(s.numel() for s in signs)
             active.append(torch.cat([s.sum(0, dtype=torch.int32) for s in signs]))
     per_unit = torch.stack(active).sum(0)
-    return Sparsity(1 - per_unit.sum().item() / total, (per_unit == 0).double().mean().item())
+    return Sparsity(1 - per_unit.sum().item() / total, float64(per_unit == 0).mean().item())
 
 
 def local_complexity(
@@ -132,7 +133,7 @@ def local_complexity(
     if table is None and not samples.is_floating_point():
         raise ValueError(f"inputs are {samples.dtype} tokens. Pass their embedding as table=.")
     model = unwrap(model) if table is None else private_copy(model)
-    blocks = [] if table is None else table._blocks(model)
+    blocks = [] if table is None else table.blocks(model)
     centres = samples.flatten(1) if table is None else table(model)
     if checks.integer("points", points, 2, 2 * centres.shape[1]) % 2:
         raise ValueError(f"points is {points}. Pass an even number.")
@@ -148,10 +149,10 @@ def local_complexity(
             batch = batch + move.view(batch.shape[1:]).to(batch)
         else:
             overwrite(blocks, centres + move)
-        return torch.cat([signs.flatten() for signs in signs_of(batch)])
+        return torch.cat([signs.flatten() for signs, _ in signs_of(batch)])
 
     crossings = 0
-    with _watching_signs(model, layers) as signs_of:
+    with watching_signs(model, layers) as signs_of:
         for batch in batches(model, samples, batch_size):
             first = signs_at(batch, moves[0])
             changed = torch.zeros_like(first)
@@ -159,38 +160,3 @@ def local_complexity(
                 changed |= signs_at(batch, move) ^ first
             crossings += int(changed.count_nonzero())
     return crossings / len(samples)
-
-
-@contextmanager
-def _watching_signs(
-    model: nn.Module, layers: Sequence[str] | None
-) -> Iterator[Callable[[Tensor], list[Tensor]]]:
-    """Yields a function from a batch to `pre-activation > 0`, one tensor for each layer call."""
-    signs: list[Tensor] = []
-
-    def on_input(module: nn.Module, args: tuple[Any, ...]) -> None:
-        signs.append(args[0] > 0)
-
-    def on_output(module: nn.Module, args: Any, output: Tensor) -> None:
-        signs.append(output > 0)
-
-    def signs_of(batch: Tensor) -> list[Tensor]:
-        signs.clear()
-        model(batch)
-        if not signs:
-            raise ValueError(
-                f"The model called no module among {layers or 'the usual activations'}. Pass "
-                "layers=[...], the names of modules whose outputs are pre-activations."
-            )
-        return list(signs)
-
-    modules = dict(model.named_modules())
-    with ExitStack() as hooks, evaluating(model):
-        if layers is None:
-            for module in modules.values():
-                if isinstance(module, _ACTIVATIONS):
-                    hooks.callback(module.register_forward_pre_hook(on_input).remove)
-        for name in [layers] if isinstance(layers, str) else layers or ():
-            module = modules[resolve(name, modules, "module")]
-            hooks.callback(module.register_forward_hook(on_output).remove)
-        yield signs_of

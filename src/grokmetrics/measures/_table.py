@@ -87,7 +87,7 @@ class EmbeddingTable:
 
     def __call__(self, model: Weights) -> Tensor:
         """A copy of the residues' vectors, (modulus, width). Under FSDP2, call on every rank."""
-        blocks = self._blocks(model)
+        blocks = self.blocks(model)
         return torch.cat([block.read(whole(block.tensor.detach())) for block in blocks], dim=1)
 
     def __repr__(self) -> str:
@@ -96,7 +96,7 @@ class EmbeddingTable:
             f"offset={self.offset}, basis={self.basis!r})"
         )
 
-    def _blocks(self, model: Weights) -> list[Block]:
+    def blocks(self, model: Weights) -> list[Block]:
         if isinstance(model, Mapping):
             tensors = model
         else:

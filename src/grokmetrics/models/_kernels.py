@@ -4,6 +4,7 @@ The stock operation is each kernel's oracle in the tests. It is also the path on
 in other dtypes, and under autocast, `torch.func` and `torch.compile`.
 """
 
+# ruff: noqa: SLF001  (the kernels are private to torch)
 import functools
 from pathlib import Path
 from typing import Any

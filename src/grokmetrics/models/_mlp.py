@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear
-from grokmetrics.models._pairs import pair_rows
+from grokmetrics.models._pairs import PairModel, pair_rows
 
 
-class EmbeddingMLP(nn.Module):
+class EmbeddingMLP(PairModel):
     """`readout(relu(hidden([embed(a), embed(b)])))`, with torch's default initialisation.
 
     The first layer is linear, so it is applied to the table's `modulus` rows and the results

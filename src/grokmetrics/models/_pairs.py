@@ -1,9 +1,20 @@
 """The input that both models share."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from grokmetrics.models._kernels import is_eager_cpu
+
+
+class PairModel(nn.Module):
+    """What both models tell `train`, and any other model may."""
+
+    modulus: int
+    token_table = "embed.weight"
+
+    def check_inputs(self, inputs: Tensor) -> None:
+        """Raises ValueError unless these are pairs (n, 2) of this model's tokens."""
+        pair_rows(inputs, self.modulus)
 
 
 def pair_rows(pairs: Tensor, modulus: int) -> Tensor:

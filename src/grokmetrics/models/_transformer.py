@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear
-from grokmetrics.models._pairs import pair_rows
+from grokmetrics.models._pairs import PairModel, pair_rows
 
 
-class OneLayerTransformer(nn.Module):
+class OneLayerTransformer(PairModel):
     """One causal layer on the tokens [a, b, =], read at the last position.
 
     Positions are learned, there is no LayerNorm, only the ReLU MLP has biases (zero at first),

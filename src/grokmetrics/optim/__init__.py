@@ -3,5 +3,13 @@
 from grokmetrics.optim._decay import DecoupledDecay, L2Penalty
 from grokmetrics.optim._gradients import Grokfast, OrthogonalGradients
 from grokmetrics.optim._projection import NormProjection
+from grokmetrics.optim._wrapper import layers
 
-__all__ = ["DecoupledDecay", "Grokfast", "L2Penalty", "NormProjection", "OrthogonalGradients"]
+__all__ = [
+    "DecoupledDecay",
+    "Grokfast",
+    "L2Penalty",
+    "NormProjection",
+    "OrthogonalGradients",
+    "layers",
+]

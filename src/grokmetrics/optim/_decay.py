@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import local
@@ -30,11 +31,11 @@ class _Decay(OptimizerWrapper):
         per_group = [checks.number("strength", value) for value in per_group]
         self.strength = per_group if isinstance(strength, Sequence) else per_group[0]
         for group, value in zip(groups, per_group, strict=True):
-            self._check(group, group["params"] if value else [])
+            self._check(group, value, group["params"] if value else [])
         for group, value in zip(groups, per_group, strict=True):
             group[self._key] = value
 
-    def _check(self, group: dict[str, Any], parameters: list[Tensor]) -> None:
+    def _check(self, group: dict[str, Any], strength: float, parameters: list[Tensor]) -> None:
         name = type(self).__name__
         if group.get("weight_decay"):
             raise ValueError(
@@ -61,12 +62,14 @@ class _Decay(OptimizerWrapper):
             # As in torch's optimizers, a parameter without a gradient sits the step out.
             parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
             if parameters and (strength := self._strength_of(group)):
-                self._check(group, parameters)
+                self._check(group, strength, parameters)
                 yield group, strength, parameters
 
+    @override
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group({**param_group, self._key: self._strength_of(param_group)})
 
+    @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         strengths = [self._strength_of(group) for group in self.param_groups]
         super().load_state_dict(state_dict)
@@ -95,6 +98,19 @@ class DecoupledDecay(_Decay):
 
     _key = "decoupled_decay"
 
+    @override
+    def _check(self, group: dict[str, Any], strength: float, parameters: list[Tensor]) -> None:
+        super()._check(group, strength, parameters)
+        self._refuse_schedule_free()
+        lr = group["lr"]
+        # Reading a rate that lives on a GPU would stall every step.
+        if not getattr(lr, "is_cuda", False) and lr * strength >= 1:
+            raise ValueError(
+                f"strength is {strength} and lr is {float(lr)}, so one step would wipe the weights "
+                "out. Keep lr * strength well under 1."
+            )
+
+    @override
     def _before_step(self) -> None:
         for group, strength, parameters in self._decaying():
             torch._foreach_mul_([local(w) for w in parameters], 1 - group["lr"] * strength)
@@ -122,6 +138,7 @@ class L2Penalty(_Decay):
 
     _key = "l2_penalty"
 
+    @override
     def _before_step(self) -> None:
         for group, strength, parameters in self._decaying():
             gradients = [local(self._dense_gradient(w)) for w in parameters]

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
+from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.tensors import local, whole
+from grokmetrics._support.tensors import float64, local, whole
 from grokmetrics.optim._wrapper import OptimizerWrapper
 
 
@@ -25,18 +26,20 @@ class OrthogonalGradients(OptimizerWrapper):
         tensor([ 2., -5.])
     """
 
+    @override
     def _before_step(self) -> None:
         for weight in self._parameters():
             if (gradient := self._dense_gradient(weight)) is None:
                 continue
             # In float64: once the data are fitted, the squares of a gradient underflow float32.
-            wide = torch.promote_types(weight.dtype, torch.float64)
-            w, g = weight.to(wide), gradient.to(wide)
+            w, g = float64(weight), float64(gradient)
             overlap, before = _dot(w, g), _dot(g, g)
             along = overlap / _dot(w, w).clamp_min(1e-300)
             after = before - along * overlap
             factor = torch.where(after > 1e-12 * before, before / after, 0).sqrt()
-            local(gradient).copy_(local(g).addcmul(local(w), -along).mul_(factor))
+            local(gradient).copy_(
+                local(g).addcmul(local(w), -along).mul_(factor).to(gradient.dtype)
+            )
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
@@ -65,6 +68,7 @@ class Grokfast(OptimizerWrapper):
         self.alpha = checks.number("alpha", alpha, 0, 1)
         self.gain = checks.number("gain", gain)
 
+    @override
     def _before_step(self) -> None:
         for group in self.param_groups:
             # Not in `state`: Adam takes any entry there to mean that it has been initialised.

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch.optim import Optimizer
+from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import trainable
@@ -28,6 +29,7 @@ class NormProjection(OptimizerWrapper):
 
     def __init__(self, optimizer: Optimizer, norm: float) -> None:
         super().__init__(optimizer)
+        self._refuse_schedule_free()
         self.norm = checks.number("norm", norm, above=True)
         with torch.no_grad():
             found = total_norm(trainable(self)).item()
@@ -40,10 +42,11 @@ class NormProjection(OptimizerWrapper):
             if not math.isclose(found, self.norm, rel_tol=2e-7):
                 self._after_step()
 
+    @override
     def _after_step(self) -> None:
         weights = trainable(self)
         found = total_norm(weights)
-        if not found.is_cpu:
+        if found.is_cuda:
             factor = self.norm / found  # stays a tensor, so that the device is never waited for
             for weight in weights:
                 local(weight).mul_(factor.to(weight.device))

@@ -31,6 +31,9 @@ class OptimizerWrapper(Optimizer):
     param_groups = _delegated("param_groups")
     state = _delegated("state")
     defaults = _delegated("defaults")
+    # Schedule-free optimizers have these. Around any other, `hasattr` is False, as frameworks ask.
+    train = _delegated("train")
+    eval = _delegated("eval")
 
     def __init__(self, optimizer: Optimizer) -> None:
         name, found = type(self).__name__, type(optimizer).__name__
@@ -52,6 +55,13 @@ class OptimizerWrapper(Optimizer):
     def _before_step(self) -> None: ...
 
     def _after_step(self) -> None: ...
+
+    def _refuse_schedule_free(self) -> None:
+        if hasattr(self.inner, "train") and hasattr(self.inner, "eval"):
+            raise ValueError(
+                "optimizer is schedule-free, and keeps a second copy of the weights that "
+                f"{type(self).__name__} cannot reach. Use its own weight_decay, or L2Penalty."
+            )
 
     def _parameters(self) -> Iterator[Tensor]:
         return (parameter for group in self.param_groups for parameter in group["params"])
@@ -95,10 +105,15 @@ class OptimizerWrapper(Optimizer):
 
     def __getstate__(self) -> dict[str, Any]:
         # Not __dict__: a scheduler puts a `step` there that is bound to the original.
-        return {name: getattr(self, name) for name in ("inner", *self._fields)}
+        return {"inner": self.inner, **self.settings}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The wrapper's own arguments, by name."""
+        return {name: getattr(self, name) for name in self._fields}
 
     def __repr__(self) -> str:
-        settings = "".join(f", {name}={getattr(self, name)!r}" for name in self._fields)
+        settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
         return f"{type(self).__name__}({self.inner!r}{settings})"
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from grokmetrics.history import History
-from grokmetrics.history._columns import Floats, Steps
+from grokmetrics.history import Floats, History, Steps
 from grokmetrics.report._findings import ablations
 
 _BUCKETS = 300
@@ -32,7 +31,7 @@ def thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
 def run_data(history: History) -> dict[str, Any]:
     curves: dict[str, Any] = {}
     frames: dict[str, Any] = {}
-    for name in history.columns:
+    for name in history.standard_columns:
         steps, values = history.series(name)
         if values.ndim == 1 and (len(steps) > 1 or len(history) == 1):
             steps, values = thinned(steps, values)

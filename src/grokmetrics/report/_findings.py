@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping
 
 from grokmetrics import analysis
-from grokmetrics.history import History
+from grokmetrics.history import History, Run
 from grokmetrics.measures import AblationCurve
-from grokmetrics.training import Run
 
 
 def has_accuracies(history: History) -> bool:

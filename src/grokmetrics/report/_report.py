@@ -2,19 +2,16 @@
 
 import html
 import json
-from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from string import Template
-from typing import Any
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike, replacing
 from grokmetrics._support.palette import COLORS
 from grokmetrics.analysis import Answer, four_questions
-from grokmetrics.history import History
+from grokmetrics.history import Runs, named_runs
 from grokmetrics.report import _findings
 from grokmetrics.report._data import run_data
-from grokmetrics.training import Run
 
 _OPEN_RUNS = 8  # more than this, and the list of findings starts folded
 
@@ -37,6 +34,7 @@ class Report:
         answers: The `four_questions`.
 
     Examples:
+        >>> from grokmetrics import History
         >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 1}])
         >>> Report({"baseline": run}).findings["baseline"][0]
         'Generalised by step 900, with no delay.'
@@ -44,12 +42,14 @@ class Report:
 
     def __init__(
         self,
-        runs: History | Mapping[Any, History | Run] | Iterable[Run],
+        runs: Runs,
         *,
         title: str = "Grokking report",
         budget: int | None = None,
     ) -> None:
         self.title, self._runs = title, named_runs(runs)
+        for name in (name for name, run in self._runs.items() if not run.history):
+            raise ValueError(f"runs has no rows for {name!r}. Pass a History with rows.")
         self.summary = _findings.summary(self._runs)
         self.findings = {name: _findings.about(r.history, budget) for name, r in self._runs.items()}
         timed = [run for run in self._runs.values() if _findings.has_accuracies(run.history)]
@@ -109,28 +109,3 @@ class Report:
         )
         questions = f"<h2>Four questions</h2><ol>{answers}</ol>" if answers else ""
         return f"<p>{text(self.summary)}</p>{runs}{questions}"
-
-
-def named_runs(runs: History | Mapping[Any, History | Run] | Iterable[Run]) -> dict[str, Run]:
-    """A sweep's runs are named by the settings in which they differ."""
-    pairs: list[tuple[str, Any]]
-    if isinstance(runs, History):
-        pairs = [("run", runs)]
-    elif isinstance(runs, Mapping):
-        pairs = [(str(name), run) for name, run in runs.items()]
-    else:
-        listed = list(runs)
-        settings = [getattr(run, "settings", {}) for run in listed]
-        names = dict.fromkeys(name for each in settings for name in each)
-        varied = [name for name in names if len({repr(each.get(name)) for each in settings}) > 1]
-        labels = [", ".join(f"{n}={each[n]}" for n in varied if n in each) for each in settings]
-        pairs = [(label or "run", run) for label, run in zip(labels, listed, strict=True)]
-    named: dict[str, Run] = {}
-    for index, (name, given) in enumerate(pairs, 1):
-        run = Run({}, given) if isinstance(given, History) else given
-        if not isinstance(run, Run) or not run.history:
-            raise ValueError(f"runs has {given!r:.60} for {name!r}. Pass a History with rows.")
-        named[f"{name} ({index})" if name in named else name] = run
-    if not named:
-        raise ValueError("runs is empty. Pass at least one history.")
-    return named

@@ -1,8 +1,8 @@
 """Measuring on a schedule."""
 
 from grokmetrics.tracking._replay import replay
-from grokmetrics.tracking._schedule import log_spaced
+from grokmetrics.tracking._schedule import Schedule, log_spaced
 from grokmetrics.tracking._snapshot import snapshot
-from grokmetrics.tracking._tracker import Tracker
+from grokmetrics.tracking._tracker import Tracker, share_size
 
-__all__ = ["Tracker", "log_spaced", "replay", "snapshot"]
+__all__ = ["Schedule", "Tracker", "log_spaced", "replay", "share_size", "snapshot"]

@@ -8,14 +8,13 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
-from grokmetrics._support.modules import bare_name
-from grokmetrics._support.weights_file import SUFFIXES, read_checkpoint, weights_in
+from grokmetrics._support.modules import bare_name, private_copy
+from grokmetrics._support.weights_file import SUFFIXES, model_file, read_weights, without_shard
 from grokmetrics.history import History
 from grokmetrics.measures import EmbeddingTable
-from grokmetrics.measures._ablation import private_copy
 from grokmetrics.tracking._tracker import Measure, Tracker
 
-_MODEL_FILES = ("model.safetensors", "pytorch_model.bin")
+_NAMED_STEP = re.compile(r"(?:step|iter|iteration|update)s?[=_-]?(\d+)")
 
 
 def replay(
@@ -30,13 +29,14 @@ def replay(
 
     Args:
         checkpoints: A folder whose entries are named with their step (`step_100.pt`,
-            `epoch=3-step=100.ckpt`, `checkpoint-100/`), or a mapping from step to file.
+            `epoch=3-step=100.ckpt`, `checkpoint-100/`), or a mapping from step to file or
+            folder. Sharded models are read whole.
         model: A copy of it takes each checkpoint's weights, and is what the measures get.
-            Without one they get the state dict, and float buffers count toward the norm.
+            Without one they get the state dict; see `weight_norm` on its buffers.
         embedding: As for `Tracker`.
         measures: As for `Tracker`.
-        key: Where a checkpoint holds its state dict, if not at the top or under "model",
-            "state_dict" or "model_state_dict".
+        key: Where a checkpoint holds its state dict, if it holds several and none is under a
+            customary key such as "model" or "state_dict".
 
     Examples:
         >>> import tempfile, torch
@@ -50,7 +50,7 @@ def replay(
     twin = None if model is None else private_copy(model)
     history = History()
     for step in sorted(files):
-        weights = weights_in(read_checkpoint(files[step]), files[step], key)
+        weights = read_weights(files[step], key)
         if twin is not None:
             _load(twin, weights, files[step])
         tracker = Tracker(weights if twin is None else twin, embedding=embedding, measures=measures)
@@ -64,21 +64,36 @@ def _files_by_step(folder: Path) -> dict[int, Path]:
     files: dict[int, Path] = {}
     for entry in sorted(folder.iterdir()):
         is_file = entry.suffix.lower() in SUFFIXES and entry.is_file()
-        inside = [entry / name for name in _MODEL_FILES if (entry / name).exists()]
-        name = entry.stem if is_file else entry.name
-        steps = re.findall(r"(?:step|iter)s?[=_-]?(\d+)", name.lower()) or re.findall(r"\d+", name)
-        if name.startswith(".") or not (is_file or inside) or not steps:
-            continue  # "last.ckpt" and "best.pt" repeat a numbered checkpoint
-        if len(steps) > 1 or int(steps[0]) in files or re.fullmatch(r"\D*epoch\D*\d+\D*", name):
-            raise ValueError(
-                f"The name of {entry} does not give one step of its own. "
-                "Pass checkpoints as a mapping, {step: file}."
-            )
-        files[int(steps[0])] = entry if is_file else inside[0]
+        if entry.name.startswith(".") or not (is_file or (entry.is_dir() and model_file(entry))):
+            continue
+        name = without_shard(entry.name)
+        step = _step_in(Path(name).stem if is_file else name, entry)
+        if step is not None and without_shard(files.setdefault(step, entry).name) != name:
+            raise _unclear(entry)
     if not files:
         found = checks.listing([entry.name for entry in folder.iterdir()])
         raise ValueError(f"{folder} has no checkpoint named with its step. It holds {found}.")
     return files
+
+
+def _step_in(name: str, entry: Path) -> int | None:
+    name = re.sub(r"-v\d+$", "", name.lower())  # Lightning's mark of a second file of one name
+    if named := _NAMED_STEP.findall(name):
+        if len(named) > 1:
+            raise _unclear(entry)
+        return int(named[0])
+    if re.search("last|best|final", name) or not (numbers := re.findall(r"\d+", name)):
+        return None  # these repeat a numbered checkpoint
+    if len(numbers) > 1 or re.search(r"(epoch|ep|seed|run|fold|rank|v)[=_-]?\d", name):
+        raise _unclear(entry)
+    return int(numbers[0])
+
+
+def _unclear(entry: Path) -> ValueError:
+    return ValueError(
+        f"The name of {entry} does not give one step of its own. "
+        "Pass checkpoints as a mapping, {step: file}."
+    )
 
 
 def _load(model: nn.Module, weights: dict[str, Tensor], path: PathLike) -> None:

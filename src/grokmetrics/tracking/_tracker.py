@@ -1,7 +1,12 @@
 """Measuring a model on a schedule, from anyone's loop."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import os
+import tempfile
+import uuid
+import weakref
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -11,11 +16,10 @@ from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import Weights, evaluating, unwrap
 from grokmetrics._support.tensors import is_writer
-from grokmetrics.history import History
-from grokmetrics.history._columns import flattened
+from grokmetrics.history import History, LogFile, flattened
 from grokmetrics.measures import EmbeddingTable, Evaluation, wave_share, weight_norm
-from grokmetrics.measures._logits import sharing_logits
-from grokmetrics.tracking._log_file import LogFile
+from grokmetrics.tracking._occasions import Occasions
+from grokmetrics.tracking._schedule import Schedule
 from grokmetrics.tracking._updates import UpdateWatch
 
 Measure = Callable[[Any], Any]
@@ -31,10 +35,12 @@ class Tracker:
 
     Args:
         model: Any module, also under `torch.compile`, DDP or FSDP2, or a state dict.
-        embedding: Adds the table's `wave_share`.
+        embedding: Adds the table's `wave_share`, of the five strongest waves. A table with five
+            waves or fewer takes half of them.
         measures: Functions of the model, by column name. One that returns a mapping or a named
             tuple fills a column `name_key` for each entry.
-        every: Measure every this many steps, or at the steps given.
+        every: Measure every this many steps, or at the steps given. If your loop skips such a
+            step, the next one that it records is measured.
         path: A .csv or .jsonl file to which each row is written as it comes. An existing log is
             never overwritten, except by a resumed run's own later rows.
         resume: Continue the log at `path`, from the first step that is recorded. Not needed
@@ -42,7 +48,8 @@ class Tracker:
         loggers: Each is called with the step and the new numbers.
 
     Attributes:
-        history: The rows so far.
+        model: As given, like `embedding` and `measures`.
+        optimizer: The one that is watched, or None.
 
     Examples:
         >>> model = nn.Embedding(59, 8)
@@ -69,106 +76,184 @@ class Tracker:
         if embedding is not None:
             if not isinstance(embedding, EmbeddingTable):
                 raise TypeError(f"embedding is {embedding!r:.60}. Pass an EmbeddingTable.")
-            embedding._blocks(model)  # a wrong name or layout fails now, not at the first row
+            embedding.blocks(model)  # a wrong name or layout fails now, not at the first row
         measures = {} if measures is None else measures
         if not isinstance(measures, Mapping) or not all(map(callable, measures.values())):
             raise TypeError(f"measures is {measures!r:.80}. Pass {{name: function of the model}}.")
-        if isinstance(every, Iterable):
-            self._schedule: range | frozenset[int] = frozenset(
-                checks.integer("Each step in every", step, 0) for step in every
-            )
-        else:
-            self._schedule = range(0, 2**62, checks.integer("every", every, 1))
-        self.model, self.history = model, History()
-        self._embedding, self._measures = embedding, dict(measures)
+        self.model, self.embedding, self.measures = model, embedding, dict(measures)
+        self.optimizer: Optimizer | None = None
+        self._history, self._schedule, self._occasions = History(), Schedule(every), Occasions()
         self._loggers = [loggers] if callable(loggers) else list(loggers)
-        self._file = None if path is None else LogFile(path, resume=resume)
         self._updates: UpdateWatch | None = None
+        self._measured_step: int | None = None
+        self._measured_names: set[str] | None = None
+        self._process = os.getpid()
+        self._handed_back = Path(tempfile.gettempdir(), f"grokmetrics-{uuid.uuid4().hex}.jsonl")
+        self._file = None if path is None else LogFile(path, resume=resume)
+        if self._file is not None:
+            weakref.finalize(self, self._file.catch_up)
+
+    @property
+    def history(self) -> History:
+        """The rows so far."""
+        if os.getpid() == self._process and self._handed_back.exists():
+            rows = list(History.load(self._handed_back, percent=False))
+            self._handed_back.unlink()
+            self.load_state_dict({"rows": rows})
+        if self._file is not None:
+            self._file.catch_up()
+        return self._history
+
+    @history.setter
+    def history(self, history: History) -> None:
+        self._history = history
+
+    @property
+    def every(self) -> int | list[int]:
+        """The steps between measurements, or the steps themselves."""
+        return self._schedule.every
 
     def watch(self, optimizer: Optimizer) -> None:
         """Adds `gradient_norm` (unscaled, after any clipping) and `update_norm` to each row."""
-        self._updates = UpdateWatch(optimizer, self._schedule.__contains__)
-        self._updates.step = int(self.history.steps.max(initial=0))
+        self.optimizer, self._updates = optimizer, UpdateWatch(optimizer, self._schedule.is_due)
+        self._updates.step = int(self._history.steps.max(initial=0))
+
+    def watches(self, model: nn.Module) -> bool:
+        """Whether the tracker's model shares parameters with this one."""
+        own = self.model.parameters() if isinstance(self.model, nn.Module) else ()
+        return not set(map(id, own)).isdisjoint(map(id, model.parameters()))
 
     def is_due(self, step: int) -> bool:
         """Whether `record` would measure at this step. Guard costly values of your own with it."""
-        return (step if type(step) is int else checks.integer("step", step, 0)) in self._schedule
+        return self._schedule.is_due(checks.integer("step", step, 0))
 
     def record(self, step: int, **values: Any) -> None:
         """Measures if `step` is due, and stores `values` in the same row.
 
-        On other steps the values are not touched, so passing a loss tensor every step keeps no
-        graph and waits for no device. Step n means after n updates.
+        Values that you pass only now and then, such as an evaluation's, are stored at any step.
+        Those that you pass at every step are stored only when one is due, and otherwise not
+        touched: a loss tensor keeps no graph and waits for no device. Step n means after n updates.
         """
+        if type(step) is not int or step < 0:
+            step = checks.integer("step", step, 0)
         if self._updates is not None:
-            self._updates.step = int(step)
-        if self.is_due(step):
+            self._updates.step = step
+        occasions = self._occasions
+        if occasions.unclear_until is None:
+            self._claim(step)
+            # A loop's first steps, here or after a resume, have no earlier ones to compare with.
+            occasions.unclear_until = step + 1 if self._history.steps.any() else 1
+        if occasions.held is not None and (earlier := occasions.release(step, values)):
+            self._store(*earlier)
+        is_occasion = occasions.is_occasion(step, values)
+        if self._schedule.arrive(step):
             self.measure(step, **values)
+        elif is_occasion and step <= occasions.unclear_until:
+            occasions.hold(step, values)
+        elif is_occasion:
+            self._store(step, values)
 
     def measure(self, step: int, **values: Any) -> None:
-        """`record`, due or not. A step is measured once; a repeat only adds names that it lacks."""
-        self._store(step, values, measure=True)
+        """Measures now, due or not. A step is measured once; a repeat only adds names it lacks."""
+        self._check_order(step)
+        row, measured = dict(flattened(values)), self._measure_once(step)
+        for name in row.keys() & measured.keys():
+            self._measured_step = None
+            raise ValueError(f'Two values are named "{name}". Rename one of them.')
+        self._store(step, row | measured)
 
     def add(self, step: int, **values: Any) -> None:
-        """Stores values at any step, such as an evaluation's, and measures nothing."""
-        self._store(step, values, measure=False)
+        """Stores values at any step, and measures nothing."""
+        self._store(step, values)
 
-    def _store(self, step: int, values: dict[str, Any], *, measure: bool) -> None:
-        if self._file is not None:
-            self.history = self._file.claim(self.history, step)
-        last = self.history.row(-1) if self.history else {"step": -1}
-        if checks.integer("step", step, 0) < last["step"]:
-            raise ValueError(
-                f"step is {step}, after step {last['step']}. Count updates from the start of the "
-                "run, not of the epoch; for a new run, make a new Tracker."
-            )
-        last = last if last["step"] == step else {}
-        row = dict(flattened(values))
-        for name, value in self._measured() if measure and "weight_norm" not in last else ():
-            if name in row:
-                raise ValueError(f'Two values are named "{name}". Rename one of them.')
-            row[name] = value
-        row = {name: value for name, value in row.items() if name not in last}
-        if not row:
-            return
-        self.history.append(step, **row)
-        if self._file is not None:
-            self._file.update(self.history)
-        if self._loggers and is_writer():
-            fresh = {n: v for n, v in self.history.row(-1).items() if n not in last}
-            numbers = {name: v for name, v in fresh.items() if not isinstance(v, list)}
-            with randomness.preserved():
-                for logger in self._loggers:
-                    logger({"step": int(step), **numbers})
+    def provides(self, name: str) -> bool:
+        """Whether a measure fills this column, so that a loop should keep its own value out."""
+        if self._measured_names is not None:
+            return name in self._measured_names
+        scores = (f"{each}_{field}" for each in self.measures for field in Evaluation._fields)
+        share = ["wave_share"] if self.embedding else []
+        return name in ("weight_norm", *share, *self.measures, *scores)
 
     def state_dict(self) -> dict[str, Any]:
         """The rows so far, in types that load with `weights_only=True`."""
-        return {"rows": list(self.history)}
+        if self.history:
+            return {"rows": list(self._history)}
+        # With no row to tell its log by, the state says which one it may take over.
+        is_ours = self._file is not None and self._file.is_available()
+        return {"rows": [], "log": self._file.path.name if self._file and is_ours else None}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Goes back to a saved state. The log file then drops the rows that came after it."""
         history = History(state_dict["rows"])
         if self._file is not None:
-            self._file.rewind(history)
-        self.history = history
+            name = self._file.path.name
+            self._file.rewind(history, is_vouched_for=state_dict.get("log", name) == name)
+        last = history.row(-1) if history else {"step": 0}
+        self._history, self._occasions = history, Occasions()
+        self._measured_step = last["step"] if "weight_norm" in last else None
+        self._schedule.restart()
         if self._updates is not None:
-            self._updates.step = int(history.steps.max(initial=0))
+            self._updates.step = last["step"]
 
-    def _not_measured(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """A loop's values, less those that a measure gives too: one column, one quantity."""
-        scores = [f"{name}_{field}" for name in self._measures for field in Evaluation._fields]
-        return {n: v for n, v in values.items() if n not in (*self._measures, *scores)}
+    def hand_back(self) -> None:
+        """In a forked or spawned process, sends the rows to the tracker that this one copies."""
+        if os.getpid() != self._process and is_writer():
+            self._history.save(self._handed_back)
 
-    def _measured(self) -> Iterator[tuple[str, Any]]:
+    def _claim(self, step: int) -> None:
+        # Not at construction, so that a state may be loaded first.
+        if self._file is not None:
+            self._history = self._file.claim(self._history, step)
+
+    def _check_order(self, step: int) -> dict[str, Any]:
+        """What the history holds for this step, which must not lie in the past."""
+        self._claim(checks.integer("step", step, 0))
+        if self._occasions.held is not None and (earlier := self._occasions.release(step, {})):
+            self._store(*earlier)
+        last = self._history.row(-1) if self._history else {"step": -1}
+        if step < last["step"]:
+            raise ValueError(
+                f"step is {step}, after step {last['step']}. Count updates from the start of the "
+                "run, not of the epoch; for a new run, make a new Tracker."
+            )
+        return last if last["step"] == step else {}
+
+    def _store(self, step: int, values: Mapping[str, Any]) -> None:
+        present = self._check_order(step)
+        row = {n: v for n, v in flattened(values) if n not in present and v is not None}
+        if not row:
+            return
+        self._history.append(step, **row)
+        if self._file is not None:
+            self._file.update(self._history)
+        if self._loggers and is_writer():
+            fresh = {n: v for n, v in self._history.row(-1).items() if n not in present}
+            numbers = {name: v for name, v in fresh.items() if not isinstance(v, list)}
+            with randomness.preserved():
+                for logger in self._loggers:
+                    logger({"step": int(step), **numbers})
+
+    def _measure_once(self, step: int) -> dict[str, Any]:
+        if step == self._measured_step:
+            return {}
         model = unwrap(self.model) if isinstance(self.model, nn.Module) else self.model
-        yield "weight_norm", weight_norm(model)
-        if self._embedding is not None:
-            matrix = self._embedding(model)
-            yield "wave_share", wave_share(matrix, min(5, len(matrix) // 2))
+        row: dict[str, Any] = {"weight_norm": weight_norm(model)}
+        if self.embedding is not None and (k := share_size(len(matrix := self.embedding(model)))):
+            row["wave_share"] = wave_share(matrix, k)
         if self._updates is not None:
-            yield from self._updates.take().items()
-        if self._measures:
+            row |= self._updates.take()
+        if self.measures:
             mode = evaluating(model) if isinstance(model, nn.Module) else nullcontext()
-            with randomness.preserved(), mode, sharing_logits():
-                results = {name: measure(model) for name, measure in self._measures.items()}
-            yield from flattened(results)
+            with randomness.preserved(), mode:
+                results = {name: measure(model) for name, measure in self.measures.items()}
+            for name, value in flattened(results):
+                if row.setdefault(name, value) is not value:
+                    raise ValueError(f'Two values are named "{name}". Rename one of them.')
+        self._measured_step, self._measured_names = step, set(row)
+        return row
+
+
+def share_size(rows: int) -> int:
+    """The waves in a tracked share. It is never all of them, whose share could only be 1."""
+    waves = rows // 2
+    return 5 if waves > 5 else waves // 2

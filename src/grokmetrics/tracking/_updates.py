@@ -26,8 +26,8 @@ class UpdateWatch:
         self._norms: dict[str, Tensor] = {}
         watch = weakref.proxy(self)
         for hook in (
-            optimizer.register_step_pre_hook(lambda *args: watch._before_step(*args)),
-            optimizer.register_step_post_hook(lambda *args: watch._after_step(*args)),
+            optimizer.register_step_pre_hook(lambda *args: watch.before_step(*args)),
+            optimizer.register_step_post_hook(lambda *args: watch.after_step(*args)),
         ):
             weakref.finalize(self, hook.remove)
 
@@ -35,7 +35,7 @@ class UpdateWatch:
         norms, self._norms = self._norms, {}
         return norms
 
-    def _before_step(
+    def before_step(
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         self._norms = {}
@@ -63,7 +63,7 @@ class UpdateWatch:
         self._norms["gradient_norm"] = norm if scale is None else norm / scale.to(norm.device)
 
     @torch.no_grad()
-    def _after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+    def after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         self.step += 1
         if self._before is not None:
             pairs = zip(self._before, trainable(optimizer), strict=True)

@@ -1,8 +1,8 @@
-"""The one training loop, and sweeps of it."""
+"""The one training loop."""
 
-from grokmetrics.training._results import Run, SweepResults
+from grokmetrics.training._progress import in_sweep
 from grokmetrics.training._stacked import train_stacked
-from grokmetrics.training._sweep import grid, sweep
+from grokmetrics.training._stopping import should_stop
 from grokmetrics.training._train import train
 
-__all__ = ["Run", "SweepResults", "grid", "sweep", "train", "train_stacked"]
+__all__ = ["in_sweep", "should_stop", "train", "train_stacked"]

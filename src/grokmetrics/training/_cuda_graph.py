@@ -6,13 +6,19 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from grokmetrics.data import Examples
+
 _WARM_UP_STEPS = 3
 
 
 def graphed(
-    update: Callable[[], None], optimizer: Optimizer, device: torch.device, *, is_scheduled: bool
-) -> Callable[[], None]:
-    """`update`, whose first calls run as they are and whose later ones replay a recording."""
+    update: Callable[[Examples], None], optimizer: Optimizer, *, is_scheduled: bool
+) -> Callable[[Examples], None]:
+    """`update`, whose first calls run as they are and whose later ones replay a recording.
+
+    Every call must pass the same batch.
+    """
+    device = optimizer.param_groups[0]["params"][0].device
     if device.type != "cuda":
         raise ValueError(f"cuda_graph is True, but the model is on {device}. Move it to a GPU.")
     for group in optimizer.param_groups:
@@ -25,18 +31,18 @@ def graphed(
             )
     graph, stream, calls = torch.cuda.CUDAGraph(), torch.cuda.Stream(device), 0
 
-    def replayed() -> None:
+    def replayed(batch: Examples) -> None:
         nonlocal calls
         calls += 1
         if calls <= _WARM_UP_STEPS:  # real steps, which also create the optimizer's state
             stream.wait_stream(torch.cuda.current_stream(device))
             with torch.cuda.stream(stream):
-                update()
+                update(batch)
             torch.cuda.current_stream(device).wait_stream(stream)
             return
         if calls == _WARM_UP_STEPS + 1:
             with torch.cuda.graph(graph, stream=stream):
-                update()
+                update(batch)
         graph.replay()
 
     return replayed

@@ -4,11 +4,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
-from grokmetrics.measures._evaluation import Loss
+from grokmetrics._support.tensors import float64
+from grokmetrics.measures import Loss
 
 
 def cross_entropy64(logits: Tensor, labels: Tensor) -> Tensor:
-    return F.cross_entropy(logits.double(), labels)
+    wide = float64(logits)
+    return F.cross_entropy(wide, labels.to(wide.device))
 
 
 def _squared_error(logits: Tensor, labels: Tensor) -> Tensor:

@@ -2,22 +2,23 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from grokmetrics._support.modules import device_of, logits_of
+from grokmetrics._support import checks, randomness
+from grokmetrics._support.modules import evaluating, logits_of
+from grokmetrics._support.tensors import float64
 from grokmetrics.data import Examples, Task
 from grokmetrics.history import History
-from grokmetrics.measures._basis import residue_order
-from grokmetrics.measures._evaluation import Loss
-from grokmetrics.measures._fourier import wave_shares
-from grokmetrics.optim._wrapper import layers
-from grokmetrics.tracking import Tracker
-from grokmetrics.training._losses import cross_entropy64, loss_function
-from grokmetrics.training._train import own_table, train
+from grokmetrics.measures import EmbeddingTable, Loss, summed_scores, wave_shares
+from grokmetrics.optim import layers
+from grokmetrics.tracking import Schedule, share_size
+from grokmetrics.training._data import declared_table, examples_for
+from grokmetrics.training._losses import loss_function
+from grokmetrics.training._progress import Progress
+from grokmetrics.training._update import updater
 
 # These look at a whole tensor, and so would mix the models.
 _NOT_ELEMENTWISE = {"NormProjection", "OrthogonalGradients", "LBFGS", "Adafactor", "Muon"}
@@ -57,66 +58,43 @@ def train_stacked(
         raise ValueError(f"There are {len(models)} models and {len(tasks)} tasks. Pass one each.")
     if len({(task.train[0].shape, task.test[0].shape, task.basis) for task in tasks}) > 1:
         raise ValueError("tasks differ in size or basis. Stack only tasks that agree in both.")
-    table, *_ = [own_table(model, task) for model, task in zip(models, tasks, strict=True)]
-    stack = _Stack(models)
+    steps, schedule = checks.integer("steps", steps, 0), Schedule(every)
+    stack, criterion = _Stack(models), loss_function(loss)
     optimizer = make_optimizer(stack.parameters())
     for name in {type(layer).__name__ for layer in layers(optimizer)} & _NOT_ELEMENTWISE:
         raise ValueError(f"make_optimizer uses {name}, which would mix the models. Use sweep.")
-    device = device_of(stack, torch.device("cpu"))
+    separate = [examples_for(model, task) for model, task in zip(models, tasks, strict=True)]
+    examples = {name: _side_by_side([each[name] for each in separate]) for name in separate[0]}
+    table = declared_table(models[0], tasks[0])
 
-    def stacked_examples(sets: list[Examples]) -> Examples:
-        return Examples(*(torch.stack(part, 1).to(device) for part in zip(*sets, strict=True)))
-
-    data = Task(
-        stacked_examples([t.train for t in tasks]), stacked_examples([t.test for t in tasks])
-    )
-    criterion = loss_function(loss)
-    reported = cross_entropy64 if loss == "cross_entropy" else criterion
-
-    def total_loss(logits: Tensor, labels: Tensor) -> Tensor:
-        if not logits.requires_grad:  # train's own check, so that one diverged model stops no other
-            return logits.new_zeros(())
+    def objective(batch: Examples) -> Tensor:
         # The sum of the models' means gives each the gradient that it would have alone.
-        total: Tensor = torch.vmap(criterion, 1)(logits, labels).sum()
-        return total
+        losses: Tensor = torch.vmap(criterion, 1)(stack(batch.inputs), batch.labels)
+        return losses.sum()
 
-    def per_model(stack: _Stack) -> dict[str, Tensor]:
-        row = {}
-        for name, (inputs, labels) in (("train", data.train), ("test", data.test)):
-            logits = stack(inputs)
-            row[f"{name}_loss"] = torch.vmap(reported, 1)(logits, labels)
-            row[f"{name}_accuracy"] = (logits.argmax(2) == labels).double().mean(0)
-        squares = [w.double().reshape(len(models), -1).square().sum(1) for w in stack.weights]
-        row["weight_norm"] = torch.stack(squares).sum(0).sqrt()
-        if table is not None:
-            embeddings = stack.weights[stack.names.index("embed.weight")]
-            matrices = embeddings[:, list(residue_order(table.modulus, table.basis))]
-            row["wave_share"] = wave_shares(matrices, min(5, matrices.shape[1] // 2))
-        return row
-
-    tracker = Tracker(stack, measures={"each": per_model}, every=every)
-    options: dict[str, Any] = {"cuda_graph": cuda_graph, "progress": progress}
-    together = train(
-        stack, optimizer, data, steps=steps, loss=total_loss, tracker=tracker, **options
-    )
-
-    columns = {
-        name.removeprefix("each_"): together[name].reshape(len(together), len(models))
-        for name in together.columns
-        if name.startswith("each_")
-    }
-    histories = []
-    for index, model in enumerate(models):
-        with torch.no_grad():
-            for parameter, stacked in zip(model.parameters(), stack.weights, strict=True):
-                parameter.copy_(stacked[index])
-        histories.append(
-            History(
-                {"step": step, **{name: values[row, index] for name, values in columns.items()}}
-                for row, step in enumerate(together.steps)
-            )
+    update = updater(objective, optimizer, None, cuda_graph=cuda_graph)
+    rows: dict[int, dict[str, Tensor]] = {}
+    with Progress(0, steps, show=progress) as bar:
+        for step in range(steps + 1):
+            if step > 0:
+                update(examples["train"])
+                bar.advance()
+            if step in (0, steps) or schedule.is_due(step):
+                row = stack.measure(examples, table, None if loss == "cross_entropy" else criterion)
+                rows[step] = {name: values.cpu() for name, values in row.items()}
+                bar.show({name: values.mean().item() for name, values in rows[step].items()})
+    stack.copy_to(models)
+    return [
+        History(
+            {"step": step} | {n: v[index] for n, v in row.items()} for step, row in rows.items()
         )
-    return histories
+        for index in range(len(models))
+    ]
+
+
+def _side_by_side(sets: list[Examples]) -> Examples:
+    inputs, labels = (torch.stack(part, 1) for part in zip(*sets, strict=True))
+    return Examples(inputs, labels.long())
 
 
 class _Stack(nn.Module):
@@ -140,3 +118,29 @@ class _Stack(nn.Module):
         stacked = dict(zip(self.names, self.weights, strict=True))
         logits: Tensor = torch.vmap(one, (0, 1), 1, randomness="different")(stacked, inputs)
         return logits
+
+    def measure(
+        self, examples: dict[str, Examples], table: EmbeddingTable | None, loss: Loss | None
+    ) -> dict[str, Tensor]:
+        """The standard columns, each (models,)."""
+        row: dict[str, Tensor] = {}
+        with evaluating(self), randomness.preserved():
+            for name, (inputs, labels) in examples.items():
+                logits = self(inputs)
+                mean_loss, accuracy, _ = summed_scores(logits, labels) / len(labels)
+                own_loss = mean_loss if loss is None else torch.vmap(loss, 1)(logits, labels)
+                row |= {f"{name}_loss": own_loss, f"{name}_accuracy": accuracy}
+            flat = torch.cat([weight.reshape(len(weight), -1) for weight in self.weights], 1)
+            row["weight_norm"] = float64(flat).norm(dim=1)
+            if table is not None:
+                (block,) = table.blocks(self._template[0])
+                matrices = self.weights[self.names.index(block.name)][:, block.rows]
+                if k := share_size(matrices.shape[1]):
+                    row["wave_share"] = wave_shares(matrices, k)
+        return row
+
+    @torch.no_grad()
+    def copy_to(self, models: Sequence[nn.Module]) -> None:
+        for index, model in enumerate(models):
+            for parameter, stacked in zip(model.parameters(), self.weights, strict=True):
+                parameter.copy_(stacked[index])

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -82,19 +83,21 @@ def test_a_killed_sweep_keeps_its_finished_runs_and_does_the_rest(tmp_path):
 import os, time, grokmetrics as gm
 def run(x):
     print(x, flush=True)
-    while x == 2 and "STALL" in os.environ:
+    while x == 2 and os.path.exists("stall"):
         time.sleep(0.1)
     return gm.History([{"step": 0, "x": x}])
 results = gm.sweep(run, gm.grid(x=range(4)), directory="out", workers=1)
 print([row["final_x"] for row in results.table()])
 """)
-    command, environment = [sys.executable, script], {**os.environ, "STALL": "1"}
-    process = subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True)
+    command = [sys.executable, script]
+    (tmp_path / "stall").touch()
+    process = subprocess.Popen(command, cwd=tmp_path, start_new_session=True)
     deadline = time.monotonic() + 120
     while len(list(tmp_path.glob("out/run-*"))) < 2 and time.monotonic() < deadline:
         time.sleep(0.1)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    (tmp_path / "stall").unlink()
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert output.splitlines() == ["2", "3", "[0.0, 1.0, 2.0, 3.0]"]
 
@@ -214,3 +217,90 @@ def test_damaged_and_newer_files_are_named(tmp_path):
         Path(tmp_path, "run-0.json").write_text(text)
         with pytest.raises(ValueError, match=f"run-0.json.*{message}"):
             gm.SweepResults.load(tmp_path)
+
+
+def test_one_and_one_point_zero_are_one_run(tmp_path):
+    calls = []
+
+    def run(decay, shape):
+        calls.append(decay)
+        return gm.History([{"step": 1}])
+
+    in_threads(run, [{"decay": 1, "shape": [2]}], directory=tmp_path)
+    results = in_threads(run, gm.grid(shape=[(2.0,)], decay=[1.0, 2, 2.0]), directory=tmp_path)
+    assert calls == [1, 2]
+    assert (len(results), len(gm.SweepResults.load(tmp_path))) == (3, 2)
+
+
+def test_threads_give_what_direct_calls_give():
+    def run(seed):
+        torch.manual_seed(seed)
+        time.sleep(0.02)
+        return gm.History([{"step": 0, "draw": torch.rand(())}])
+
+    assert in_threads(run, gm.grid(seed=range(4))).histories == [run(seed) for seed in range(4)]
+
+
+def test_of_two_functions_that_start_at_once_one_is_refused(tmp_path):
+    both_started = threading.Barrier(2, timeout=60)
+
+    class Waiting(ThreadPoolExecutor):
+        def submit(self, *args):
+            both_started.wait()
+            return super().submit(*args)
+
+    def start(x):
+        with Waiting() as executor:
+            run = notebook(f"def run(x): return gm.History([dict(step={x})])")
+            gm.sweep(run, [{"x": x}], directory=tmp_path, executor=executor, progress=False)
+
+    with ThreadPoolExecutor(2) as threads:
+        errors = [each.exception() for each in [threads.submit(start, x) for x in (1, 2)]]
+    assert ["another function" in str(error) for error in errors].count(True) == 1
+    assert len(gm.SweepResults.load(tmp_path)) == 1
+
+
+def test_a_folder_whose_runs_all_failed_takes_the_mended_function(tmp_path):
+    with pytest.warns(UserWarning, match="failed"):
+        in_threads(notebook("def run(): return 1 / 0"), [{}], directory=tmp_path)
+    assert in_threads(notebook("def run(): return gm.History()"), [{}], directory=tmp_path)
+
+
+def test_no_text_of_a_variable_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    source = (
+        "KEY = 'hunter2'\ndef run(): return gm.History([dict(step=len(KEY + os.getenv('TOKEN')))])"
+    )
+    in_threads(notebook(source), [{}], directory=tmp_path)
+    assert not any("hunter2" in path.read_text() for path in tmp_path.iterdir())
+
+
+def test_workers_run_as_a_direct_call_would_or_refuse(tmp_path):
+    (tmp_path / "config.py").write_text(
+        "import threading\nLR, LOCK, CACHE = 0.001, threading.Lock(), {}\n"
+        "class Net:\n    width = 1\ndef depth(): return 1\n"
+    )
+    (tmp_path / "script.py").write_text("""
+import pytest, torch, grokmetrics as gm, config
+def run(seed):
+    import config as again
+    with config.LOCK:
+        config.CACHE[seed] = len(config.CACHE)
+    loader = torch.utils.data.DataLoader(torch.ones(2), num_workers=1)
+    values = [config.LR, again.LR, torch.ones(1).itemsize, sum(loader).item(), config.CACHE[seed]]
+    return gm.History([{"step": 0, "values": values + [config.Net.width, config.depth()]}])
+if __name__ == "__main__":
+    config.LR = 0.5
+    torch.set_default_dtype(torch.float64)
+    results = gm.sweep(run, gm.grid(seed=[0, 1]), workers=1)
+    assert results.histories == [run(0)] * 2
+    config.Net.width = 2
+    with pytest.raises(ValueError, match="another config.Net"):
+        gm.sweep(run, [{"seed": 0}])
+    config.Net.width = 1
+    text = open("config.py").read()
+    open("config.py", "w").write(text.replace("return 1", "return 10"))
+    with pytest.raises(ValueError, match="another config.depth"):
+        gm.sweep(run, [{"seed": 0}])
+""")
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True, timeout=200)

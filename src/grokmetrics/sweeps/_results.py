@@ -1,32 +1,17 @@
-"""What a sweep returns, and how it keeps each run on disk."""
+"""What a sweep returns."""
 
-import hashlib
-import json
-import platform
+import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
-import numpy as np
-import torch
-
 from grokmetrics._support import checks
-from grokmetrics._support.files import PathLike, replacing
-from grokmetrics._version import __version__
+from grokmetrics._support.files import PathLike
 from grokmetrics.analysis import grokking_times
-from grokmetrics.history import History
-
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Run:
-    """One finished run: its `settings`, its `history`, and the `versions` that it ran on."""
-
-    settings: Mapping[str, Any]
-    history: History
-    versions: Mapping[str, str] = field(default_factory=dict, repr=False)
+from grokmetrics.history import History, Run
+from grokmetrics.sweeps._folder import as_run, read_record, run_files
+from grokmetrics.sweeps._settings import plain
 
 
 class Failure(NamedTuple):
@@ -54,7 +39,13 @@ class SweepResults(Sequence[Run]):
     @classmethod
     def load(cls, directory: PathLike) -> Self:
         """Every run in a sweep's folder."""
-        runs = [read_run(path)[0] for path in run_files(Path(directory))]
+        runs, functions = [], set()
+        for record in map(read_record, run_files(Path(directory))):
+            runs.append(as_run(record))
+            functions.add(record["function"])
+        if len(functions) > 1:
+            message = f"The runs in {str(directory)!r} were made by {len(functions)} functions."
+            warnings.warn(message, stacklevel=2)
         if not runs:
             raise ValueError(f"directory {str(directory)!r} holds no run-*.json. Pass a sweep's.")
         return cls(sorted(runs, key=lambda run: [_order(*item) for item in run.settings.items()]))
@@ -69,10 +60,10 @@ class SweepResults(Sequence[Run]):
         known = dict.fromkeys(name for run in (*self, *self.failures) for name in run.settings)
         for name in settings if known else ():
             checks.one_of("A setting's name", name, known)
-        wanted = {name: _comparable(value) for name, value in settings.items()}
+        wanted = {name: plain(value) for name, value in settings.items()}
 
         def matches(run: Run | Failure) -> bool:
-            return all(_comparable(run.settings.get(n)) == value for n, value in wanted.items())
+            return all(plain(run.settings.get(n)) == value for n, value in wanted.items())
 
         return SweepResults(filter(matches, self), filter(matches, self.failures))
 
@@ -87,7 +78,7 @@ class SweepResults(Sequence[Run]):
                 row |= {
                     name: getattr(times, name) for name in ("memorized", "generalized", "delay")
                 }
-            last = {name: history.series(name)[1][-1] for name in history.columns}
+            last = {name: history.series(name)[1][-1] for name in history.standard_columns}
             row |= {name: float(value) for name, value in last.items() if value.ndim == 0}
             results = {f"final_{n}" if n in run.settings else n: v for n, v in row.items()}
             rows.append({**run.settings, **results})
@@ -110,63 +101,5 @@ class SweepResults(Sequence[Run]):
         return "\n".join(lines + [f"  {dict(each.settings)}: failed" for each in self.failures])
 
 
-def versions() -> dict[str, str]:
-    return {
-        "grokmetrics": __version__,
-        "torch": str(torch.__version__),
-        "numpy": np.__version__,
-        "python": platform.python_version(),
-    }
-
-
-def run_files(directory: Path) -> list[Path]:
-    return sorted(directory.glob("run-*.json"))
-
-
-def run_file(directory: Path, settings: Mapping[str, Any]) -> Path:
-    text = json.dumps(_comparable(settings), sort_keys=True, default=_unsupported)
-    return directory / f"run-{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
-
-
-def write_run(path: Path, run: Run, function: str) -> None:
-    record = {
-        "format": FORMAT,
-        "function": function,
-        "settings": _comparable(run.settings),
-        "versions": run.versions,
-        "rows": list(run.history),
-    }
-    with replacing(path) as file:
-        file.write(json.dumps(record).encode())
-
-
-def read_run(path: Path) -> tuple[Run, str]:
-    """The run, and the fingerprint of the function that made it."""
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format"] == FORMAT:
-            run = Run(dict(record["settings"]), History(record["rows"]), record["versions"])
-            return run, record["function"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
-    raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
-
-
-def _comparable(value: Any) -> Any:
-    """A setting as it comes back from JSON."""
-    if isinstance(value, Mapping):
-        return {name: _comparable(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_comparable(each) for each in value]
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-def _unsupported(value: Any) -> Any:
-    raise TypeError(
-        f"A setting is {value!r:.80}, which cannot be stored. Use numbers, text, None, lists and "
-        "dicts, and build other objects inside the run."
-    )
-
-
 def _order(name: str, value: Any) -> tuple[str, float, str]:
-    return (name, value, "") if isinstance(value, int | float) else (name, np.inf, str(value))
+    return (name, value, "") if isinstance(value, int | float) else (name, math.inf, str(value))

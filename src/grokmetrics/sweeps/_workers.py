@@ -1,5 +1,6 @@
 """The default executor of a sweep."""
 
+import multiprocessing
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,7 +41,11 @@ class Workers(ThreadPoolExecutor):
             if thread not in self._pools:
                 # The timeout ends a worker that is left idle by a killed parent.
                 self._pools[thread] = loky.ProcessPoolExecutor(
-                    1, timeout=10, env=_WORKER_ENVIRONMENT
+                    1,
+                    timeout=10,
+                    env=_WORKER_ENVIRONMENT,
+                    initializer=_start_children_by,
+                    initargs=(multiprocessing.get_start_method(allow_none=True),),
                 )
             job = self._jobs[thread] = self._pools[thread].submit(fn, *args, **kwargs)
         try:
@@ -57,3 +62,8 @@ class Workers(ThreadPoolExecutor):
             self._is_closed, pools = True, dict(self._pools)
         for thread, pool in pools.items():
             pool.shutdown(wait=False, kill_workers=not self._jobs[thread].done())
+
+
+def _start_children_by(method: str | None) -> None:
+    """A worker inherits loky's start method, which a `DataLoader` cannot use."""
+    multiprocessing.set_start_method(method, force=True)

@@ -1,0 +1,91 @@
+"""TensorBoard's event files."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from grokmetrics._support import checks, files
+from grokmetrics.history._cells import Cells
+from grokmetrics.history._quirks import SUMMARY_MARKS
+
+_SPLIT_FOLDERS = ("train", "validation", "val", "eval", "test")  # one writer each, as in Keras
+
+
+def read(path: Path, renames: Mapping[str, str]) -> Cells:
+    found = sorted(path.rglob("*tfevents*"), key=_order_written) if path.is_dir() else [path]
+    home = path if path.is_dir() else path.parent
+    # A run's own files, and those one folder down, where add_scalars puts each of its curves.
+    near = [file for file in found if home in (file.parent, file.parent.parent)]
+    files.check_size(sum(file.stat().st_size for file in near))
+    rows = [
+        row
+        for folder in dict.fromkeys(file.parent for file in near)
+        for row in _rows([file for file in near if file.parent == folder], folder != home)
+    ]
+    if not rows and any(file.parent == home for file in found):
+        raise ValueError("It holds no TensorBoard scalars.")
+    if not rows:
+        below = sorted({str(file.parent) for file in found})
+        raise ValueError(
+            "The folder has no TensorBoard event file. Pass a log file, or a folder with "
+            f"events (below this one: {checks.listing(below)})."
+        )
+    cells = Cells()
+    cells.add_rows(rows)
+    cells.repeats_steps = True
+    return cells
+
+
+def _order_written(file: Path) -> list[int]:
+    """A name holds the second at which its file was made, and ends with a counter."""
+    numbers = [int(digits) for digits in re.findall(r"\.(\d+)(?=\.|$)", file.name)]
+    return numbers[:1] + numbers[-2:]
+
+
+def _rows(event_files: list[Path], is_subfolder: bool) -> list[dict[str, float]]:
+    """One folder's scalars, less those that a resumed run has abandoned."""
+    rows: list[dict[str, float]] = []
+    for file in event_files:
+        earlier, rows, restarts = rows, [], dict[str, int]()
+        for step, tag, value in _scalars(file):
+            if tag is None:  # purge_step
+                earlier, rows = (
+                    [row for row in part if row["step"] < step] for part in (earlier, rows)
+                )
+            elif name := _name(tag, file.parent.name) if is_subfolder else tag:
+                if not rows or rows[-1]["step"] != step or name in (*rows[-1], *SUMMARY_MARKS):
+                    rows.append({"step": step})
+                rows[-1].setdefault(name, value)
+                restarts.setdefault(name, step)
+        kept = (
+            {
+                name: v
+                for name, v in row.items()
+                if row["step"] <= restarts.get(name, 2**63) or name == "step"
+            }
+            for row in earlier
+        )
+        rows = [*(row for row in kept if len(row) > 1), *rows]
+    return rows
+
+
+def _name(tag: str, folder: str) -> str | None:
+    """What a subfolder's scalar is called, or None if the subfolder is another run."""
+    if folder.startswith(f"{tag.replace('/', '_')}_"):
+        return folder
+    return f"{folder}/{tag}" if folder in _SPLIT_FOLDERS else None
+
+
+def _scalars(file: Path) -> Iterator[tuple[int, str | None, Any]]:
+    """Step, tag and value. The tag is None where a writer discards what came from that step on."""
+    with checks.needs_extra("tensorboard"):
+        from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+        from tensorboard.util.tensor_util import make_ndarray
+    for event in EventFileLoader(str(file)).Load():
+        if event.HasField("session_log") and event.session_log.status == event.session_log.START:
+            yield event.step, None, None
+        for value in event.summary.value:
+            is_float = value.tensor.dtype in (1, 2)
+            if is_float and not value.tensor.tensor_shape.dim and value.tag != "step":
+                yield event.step, value.tag, make_ndarray(value.tensor).item()

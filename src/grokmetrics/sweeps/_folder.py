@@ -1,0 +1,114 @@
+"""A sweep's folder: one file for each run, and one that describes the function that made them."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from grokmetrics._support.files import replacing
+from grokmetrics.history import History, Run
+from grokmetrics.identity import Description, differences, digest, refusal
+from grokmetrics.sweeps._settings import key_of, plain
+
+FORMAT = 1
+
+
+def is_sweep_folder(path: Path) -> bool:
+    return bool(run_files(path))
+
+
+def run_files(directory: Path) -> list[Path]:
+    return sorted(directory.glob("run-*.json"))
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = dict(json.loads(path.read_bytes()))
+        if record["format"] == FORMAT:
+            return {key: record[key] for key in ("function", "settings", "versions", "rows")}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
+    raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
+
+
+def as_run(record: dict[str, Any]) -> Run:
+    return Run(record["settings"], History(record["rows"]), record["versions"])
+
+
+class Folder:
+    """It belongs to the first function that saves a run in it, under a description or a version."""
+
+    def __init__(self, directory: Path, description: Description, version: str | None) -> None:
+        self._directory, self._claim = directory, directory / "function.json"
+        self._parts = description.parts if version is None else {}
+        self._files = description.files() if version is None else {}
+        self._function = digest(sorted(self._parts.items())) if version is None else version
+        self._version = version
+        directory.mkdir(parents=True, exist_ok=True)
+        if not run_files(directory):
+            self._claim.unlink(missing_ok=True)
+
+    def finished(self, keys: Collection[str]) -> dict[str, Run]:
+        """The stored runs among these, by their keys."""
+        runs = {}
+        for path in run_files(self._directory):
+            record = read_record(path)
+            self._check(record["function"])
+            if (key := key_of(record["settings"])) in keys:
+                runs[key] = as_run(record)
+        return runs
+
+    def save(self, run: Run) -> None:
+        claim = {"function": self._function, "parts": self._parts, "files": self._files}
+        try:
+            with self._claim.open("x") as file:  # of two sweeps at once, only one can create it
+                file.write(json.dumps(claim, indent=1))
+        except FileExistsError:
+            self._check(self._claimed().get("function", self._function))
+        record = {
+            "format": FORMAT,
+            "function": self._function,
+            "settings": plain(run.settings),
+            "versions": run.versions,
+            "rows": _with_standard_names(run.history),
+        }
+        with replacing(self._directory / f"run-{key_of(run.settings)}.json") as stream:
+            stream.write(json.dumps(record).encode())
+
+    def _claimed(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._claim.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            raise ValueError(
+                f"{self._claim} is damaged, or another sweep is writing it. Try again."
+            ) from None
+
+    def _check(self, made_by: str) -> None:
+        claimed, changes = self._claimed(), {}
+        if self._version is None:
+            # A file that has appeared since the folder was claimed is the function's output.
+            files = {name: self._files.get(name, "absent") for name in claimed.get("files", ())}
+            changes = differences(claimed.get("files", {}), files)
+        if made_by != self._function:
+            if self._parts and claimed.get("parts"):
+                changes |= differences(claimed["parts"], self._parts)
+            changes = changes or {"": "they were stored under a version, or by grokmetrics 0.1"}
+        if changes:
+            raise refusal(
+                f"directory {str(self._directory)!r} holds the results of another function, or of "
+                "this one before a change",
+                changes,
+                "Choose a new directory or, if no change can affect the results, pass "
+                f"version={made_by!r}.",
+            )
+
+
+def _with_standard_names(history: History) -> list[dict[str, Any]]:
+    """The rows. Those of a loaded log get the standard columns too, which its aliases find."""
+    rows = {row["step"]: row for row in history}
+    for name in set(history.standard_columns) - set(history.columns):
+        for step, value in zip(*(each.tolist() for each in history.series(name)), strict=True):
+            rows[step][name] = value
+    return list(rows.values())

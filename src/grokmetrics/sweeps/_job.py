@@ -1,0 +1,125 @@
+"""One run, wherever it executes, as a direct call in the sweep's own process would go."""
+
+import contextlib
+import importlib
+import os
+import platform
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from grokmetrics._support import randomness
+from grokmetrics._version import __version__
+from grokmetrics.history import History, Run
+from grokmetrics.identity import TORCH_SETTINGS, Description, digest, is_users
+from grokmetrics.sweeps._results import Failure
+from grokmetrics.sweeps._settings import key_of
+from grokmetrics.training import in_sweep
+
+# Threads share the random generators, so runs take turns. A sweep inside a run has its own lock.
+_TURNS = {False: threading.Lock(), True: threading.Lock()}
+# Code is compared once in each worker, since runs may go on to change a class's attributes.
+_SEEN_ALIKE: set[tuple[str, str, str]] = set()
+
+
+class StaleWorkerError(ValueError):
+    """A worker would not run what the sweep's own process would."""
+
+
+class Job:
+    """The function, with the state of this process that a fresh one would lack."""
+
+    def __init__(self, function: Callable[..., History], description: Description) -> None:
+        self._function, self._home, self._is_nested = function, _process(), in_sweep.get()
+        self._torch = {name: get() for name, (get, _) in TORCH_SETTINGS.items()}
+        # What a script or notebook defines travels with the function. Modules are imported anew.
+        self._variables = {
+            (module, name): (digest(value), _pickled(value))
+            for (module, name), value in description.variables.items()
+            if module != "__main__" and getattr(sys.modules.get(module), name, self) is value
+        }
+
+    def __call__(self, setting: dict[str, Any]) -> Run | Failure:
+        with _TURNS[self._is_nested]:
+            if _process() != self._home:  # the user's own process is theirs to seed
+                self._set_up_worker()
+                randomness.seed_all(int(key_of(setting)[:8], 16))
+            token = in_sweep.set(True)
+            try:
+                history = self._function(**setting)
+                if not isinstance(history, History):
+                    raise TypeError(f"run returned a {type(history).__name__}. Return a History.")
+                return Run(setting, history, _versions())
+            except (Exception, SystemExit):  # as text, since not every exception survives pickling
+                return Failure(setting, traceback.format_exc())
+            finally:
+                in_sweep.reset(token)
+
+    def _set_up_worker(self) -> None:
+        import cloudpickle
+
+        stale = []
+        for (module_name, name), (wanted, pickled) in self._variables.items():
+            try:
+                module = importlib.import_module(module_name)
+            except ImportError:
+                continue  # so it was sent whole, or the run will fail and say why
+            if digest(getattr(module, name, None)) == wanted:
+                _SEEN_ALIKE.add((module_name, name, wanted))
+                continue
+            # Data is sent. Code is pickled by its name, and so comes back as the worker has it.
+            own = getattr(module, name, None)
+            sent = own if pickled is None else cloudpickle.loads(pickled)
+            if sent is own and (module_name, name, wanted) not in _SEEN_ALIKE:
+                stale.append(f"{module_name}.{name}")
+            setattr(module, name, sent)
+        if stale:
+            raise StaleWorkerError(
+                f"A worker imports another {', '.join(stale)} than this process holds: the file "
+                "or the object has changed since it was imported. Restart Python, or make the "
+                "change inside the run."
+            )
+        for name, (get, set_) in TORCH_SETTINGS.items():
+            if get() != self._torch[name]:
+                set_(self._torch[name])
+
+
+@contextlib.contextmanager
+def forgetting_imports() -> Iterator[None]:
+    """Describing a function imports what its body would. A later sweep must read the files anew."""
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in [n for n in set(sys.modules) - before if is_users(sys.modules[n])]:
+            parent, _, child = name.rpartition(".")
+            if parent in before:
+                vars(sys.modules[parent]).pop(child, None)
+            del sys.modules[name]
+
+
+def _pickled(value: Any) -> bytes | None:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception:  # a lock, say, which a worker has for itself
+        return None
+
+
+def _process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "grokmetrics": __version__,
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+    }

@@ -1,0 +1,153 @@
+"""Running a function over settings."""
+
+import inspect
+import itertools
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from grokmetrics._support import checks
+from grokmetrics._support.files import PathLike
+from grokmetrics.history import History, Run
+from grokmetrics.identity import Description
+from grokmetrics.sweeps._folder import Folder
+from grokmetrics.sweeps._job import Job, StaleWorkerError, forgetting_imports
+from grokmetrics.sweeps._results import Failure, SweepResults
+from grokmetrics.sweeps._settings import check_storable, key_of
+from grokmetrics.sweeps._workers import Workers
+
+
+def grid(**values: Iterable[Any]) -> list[dict[str, Any]]:
+    """Every combination of the values, as settings for `sweep`. Grids join with `+`.
+
+    Examples:
+        >>> grid(decay=[0, 1], seed=[7])
+        [{'decay': 0, 'seed': 7}, {'decay': 1, 'seed': 7}]
+    """
+    for name, options in values.items():
+        if isinstance(options, str) or not isinstance(options, Iterable):
+            raise TypeError(f"{name} is {options!r}. Pass a list of values: [{options!r}].")
+    return [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
+
+
+def sweep(
+    run: Callable[..., History],
+    settings: Iterable[Mapping[str, Any]],
+    *,
+    directory: PathLike | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    version: str | None = None,
+    progress: bool = True,
+) -> SweepResults:
+    """Calls `run(**setting)` for each setting, by default in one process for each core.
+
+    A run that fails costs no other: it is named in a warning, and kept in `.failures`. In a
+    worker process the global random generators start from a hash of the setting, so results do
+    not depend on the number of workers. Workers get your modules' variables and torch's default
+    dtype as they are now. Runs in threads of one process take turns.
+
+    Args:
+        run: Returns a `History`. It may be defined in a notebook.
+        settings: Keyword arguments for each run; see `grid`.
+        directory: Where each run is saved as it finishes, so that a rerun does only what is
+            missing. A folder that holds another function's results is refused.
+        executor: Any `concurrent.futures` executor, such as a dask client's.
+        workers: The number of single-threaded processes, without an `executor`.
+        version: Your own name for the function's behaviour, in place of its description.
+        progress: Show a bar.
+
+    Raises:
+        ValueError: If the folder is another function's, or if a worker would import other code
+            than this process holds. The message says what differs.
+
+    Examples:
+        >>> from concurrent.futures import ThreadPoolExecutor
+        >>> def run(decay):
+        ...     return History([{"step": 1, "weight_norm": 9 - decay}])
+        >>> with ThreadPoolExecutor() as threads:
+        ...     results = sweep(run, grid(decay=[0, 1]), executor=threads, progress=False)
+        >>> results.where(decay=1)[0].history["weight_norm"]
+        array([8.])
+    """
+    wanted = _checked_settings(run, settings)
+    if workers is not None:
+        if executor is not None:
+            raise ValueError(f"workers is {workers} and an executor is given. Pass only one.")
+        checks.integer("workers", workers, 1)
+    with forgetting_imports():
+        description = Description({"the function": run})
+        folder = None
+        if directory is not None:
+            for setting in wanted:
+                check_storable(setting)
+            folder = Folder(Path(directory), description, version)
+        job = Job(run, description if folder else Description({"run": run, "settings": wanted}))
+    keys = [key_of(setting) for setting in wanted]
+    outcomes: dict[str, Run | Failure] = {**folder.finished(set(keys))} if folder else {}
+    missing = {
+        key: setting for key, setting in zip(keys, wanted, strict=True) if key not in outcomes
+    }
+
+    from tqdm.auto import tqdm
+
+    bar = tqdm(total=len(set(keys)), initial=len(outcomes), unit="run", disable=not progress)
+    with bar, closing(_executed(job, missing, executor, workers)) as finishing:
+        for key, outcome in finishing:
+            if folder and isinstance(outcome, Run):
+                folder.save(outcome)
+            outcomes[key] = outcome
+            bar.update()
+    return _results([(setting, outcomes[key]) for key, setting in zip(keys, wanted, strict=True)])
+
+
+def _executed(
+    job: Job, settings: dict[str, dict[str, Any]], executor: Executor | None, workers: int | None
+) -> Generator[tuple[str, Run | Failure], None, None]:
+    """Each outcome as it comes. Closing this cancels the rest."""
+    with ExitStack() as stack:
+        if executor is None:
+            executor = stack.enter_context(closing(Workers(workers)))
+        futures = {}
+        for key, setting in settings.items():
+            futures[future := executor.submit(job, setting)] = key
+            stack.callback(future.cancel)
+        for future in as_completed(futures):
+            key = futures[future]
+            try:
+                outcome = future.result()
+            except StaleWorkerError as error:
+                raise ValueError(*error.args) from None
+            except Exception:  # the worker died, or the job could not be sent
+                outcome = Failure(settings[key], traceback.format_exc())
+            yield key, outcome
+
+
+def _results(outcomes: list[tuple[dict[str, Any], Run | Failure]]) -> SweepResults:
+    runs = [replace(each, settings=setting) for setting, each in outcomes if isinstance(each, Run)]
+    failures = [each for _, each in outcomes if isinstance(each, Failure)]
+    if failures:
+        lines = "".join(f"\n  {each.settings}: {_last_line(each.error)}" for each in failures)
+        warnings.warn(f"{len(failures)} of {len(outcomes)} runs failed:{lines}", stacklevel=3)
+    return SweepResults(runs, failures)
+
+
+def _checked_settings(run: Callable[..., History], settings: Iterable[Any]) -> list[dict[str, Any]]:
+    signature, wanted = inspect.signature(run), list(settings)
+    for setting in wanted:
+        if not isinstance(setting, Mapping):
+            raise TypeError(f"settings holds {setting!r}. Pass a list of dicts, as grid returns.")
+        try:
+            signature.bind(**setting)
+        except TypeError as error:
+            raise TypeError(f"run cannot take the setting {setting}: {error}.") from None
+    return [dict(setting) for setting in wanted]
+
+
+def _last_line(error: str) -> str:
+    return error.strip().splitlines()[-1]

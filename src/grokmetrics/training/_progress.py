@@ -1,0 +1,35 @@
+"""What the person at the keyboard sees and does: the bar, and Ctrl-C."""
+
+import warnings
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, Self
+
+in_sweep = ContextVar("in_sweep", default=False)
+
+
+class Progress:
+    """Around a training loop. Ctrl-C ends the loop with a warning, so that no row is lost."""
+
+    def __init__(self, done: int, steps: int, *, show: bool) -> None:
+        from tqdm.auto import tqdm
+
+        self._bar = tqdm(total=steps, initial=done, unit="step", disable=not show or in_sweep.get())
+
+    def advance(self) -> None:
+        self._bar.update()
+
+    def show(self, row: Mapping[str, float]) -> None:
+        accuracies = f"train {row['train_accuracy']:.3f}, test {row['test_accuracy']:.3f}"
+        self._bar.set_postfix_str(accuracies, refresh=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: Any) -> bool:
+        self._bar.close()
+        # A sweep must hear of it, or it would save half a run as finished.
+        if kind is KeyboardInterrupt and not in_sweep.get():
+            warnings.warn("Interrupted; returning the rows recorded so far.", stacklevel=3)
+            return True
+        return False

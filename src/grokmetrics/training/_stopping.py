@@ -1,0 +1,30 @@
+"""When a run ends before its last step."""
+
+import logging
+import math
+import warnings
+from collections.abc import Mapping
+
+from grokmetrics.analysis import stopping_advice
+from grokmetrics.history import History
+
+
+def should_stop(history: History, budget: int | None) -> bool:
+    """The advice as a stopping rule, which logs its reason."""
+    advice = stopping_advice(history, budget=budget)
+    if advice.stop and history.steps[-1] != budget:
+        logging.getLogger("grokmetrics").warning("Step %d. %s", history.steps[-1], advice.reason)
+    return advice.stop
+
+
+def first_stop(history: History, budget: int) -> int | None:
+    """The step at which a run with these rows would have been stopped."""
+    steps = (step for step in history.steps.tolist() if step > 0)
+    return next((s for s in steps if stopping_advice(history.until(s), budget=budget).stop), None)
+
+
+def has_diverged(step: int, row: Mapping[str, float]) -> bool:
+    if math.isfinite(row["train_loss"]):
+        return False
+    warnings.warn(f"The loss is not finite at step {step}; stopped.", stacklevel=3)
+    return True

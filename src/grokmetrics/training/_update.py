@@ -1,0 +1,43 @@
+"""One update of the weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from grokmetrics.data import Examples
+from grokmetrics.training._cuda_graph import graphed
+
+
+def updater(
+    objective: Callable[[Examples], Tensor],
+    optimizer: Optimizer,
+    scheduler: LRScheduler | None,
+    *,
+    cuda_graph: bool,
+) -> Callable[[Examples], None]:
+    """A function that takes one step down the objective on a batch."""
+    if isinstance(scheduler, ReduceLROnPlateau):
+        raise TypeError("scheduler is ReduceLROnPlateau, which needs a metric. Use your own loop.")
+
+    def descend(batch: Examples) -> None:
+        def closure() -> Any:
+            optimizer.zero_grad()
+            value = objective(batch)
+            value.backward()
+            return value
+
+        optimizer.step(closure)
+
+    step = (
+        graphed(descend, optimizer, is_scheduled=scheduler is not None) if cuda_graph else descend
+    )
+
+    def update(batch: Examples) -> None:
+        step(batch)
+        if scheduler is not None:
+            scheduler.step()
+
+    return update
