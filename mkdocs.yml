@@ -11,6 +11,7 @@ nav:
       - Measures: measures.md
       - Training and optimizers: training.md
       - Sweeps: sweeps.md
+      - Stored work: stored-work.md
       - Answers: answers.md
       - Report and command line: sharing.md
   - Recipes:

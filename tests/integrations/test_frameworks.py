@@ -1,5 +1,6 @@
 """The wrappers and callbacks under the real Lightning, Hugging Face Trainer and accelerate."""
 
+import os
 import subprocess
 import sys
 from inspect import signature
@@ -41,6 +42,8 @@ WRAPPERS = {
 @pytest.fixture(autouse=True)
 def fresh_accelerate_state():
     yield
+    # transformers 4 leaves this set after a bf16 run, and a later float32 one would obey it.
+    os.environ.pop("ACCELERATE_MIXED_PRECISION", None)
     accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
 
 
