@@ -5,10 +5,12 @@ import runpy
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,6 +41,9 @@ class Net(nn.Module):
         self.layers = nn.Sequential(*[kind() for kind in [nn.ReLU, nn.GELU, nn.ReLU]])
         self.hidden, self.out = nn.Linear(size.width, size.hidden()), nn.Linear(size.hidden(), 7)
         self._temperature = 1.0
+        self._initialize()
+    @torch.no_grad()
+    def _initialize(self): self.out.bias.mul_(1.5)
     def forward(self, pairs):
         hidden = self.layers(self.hidden(torch.relu(self.embed(pairs).sum(1))))
         return scaled(self.out(self.drop(hidden))) / self._temperature
@@ -99,6 +104,7 @@ EDITS = {
     "forward": ("torch.relu", "torch.tanh"),
     "repeated layer": ("nn.GELU, nn.ReLU]", "nn.GELU, nn.GELU]"),
     "private attribute": ("_temperature = 1.0", "_temperature = 2.0"),
+    "decorated private method": ("mul_(1.5)", "mul_(2.5)"),
     "frozen layer": ("requires_grad_(True)", "requires_grad_(False)"),
     "eval mode": ("model.train()", "model.eval()"),
     "named tuple's method": ("width * 2", "width * 3"),
@@ -146,8 +152,6 @@ def write(folder, edits):
 
 
 def result_of(folder, edits, kind, store):
-    import torch
-
     write(folder, edits)
     with pytest.MonkeyPatch.context() as patch, chdir(folder):
         patch.syspath_prepend(folder), patch.setenv("SMOOTHING", "")
@@ -215,7 +219,6 @@ def test_another_process_describes_it_alike(tmp_path):
 )
 def test_a_pydantic_default_counts(tmp_path, field):
     pytest.importorskip("pydantic")
-    from concurrent.futures import ThreadPoolExecutor
 
     def sweep(field):
         scope = {"__name__": "__main__", "gm": gm}
@@ -227,3 +230,58 @@ def test_a_pydantic_default_counts(tmp_path, field):
     assert sweep(field).histories == sweep(field).histories
     with pytest.raises(ValueError, match="Config was"):
         sweep(field.replace("1", "2"))
+
+
+SWEPT = {
+    "a function's attribute": "def run(): return H(run.lr)\nrun.lr = 1",
+    "globals()": "def small(): return 1\ndef run(): return H(globals()['sm' + 'all']())",
+    "an option": "import argparse\nargs = argparse.Namespace(lr=1, seeds=7)\n"
+    "def run(): return H(args.lr)",
+    "singledispatch": "import functools\nf = functools.singledispatch(lambda x: 0)\n"
+    "f.register(int, lambda x: 1)\ndef run(): return H(f(0))",
+    "a decorated __call__": "import torch\nclass A:\n @torch.no_grad()\n"
+    " def __call__(s): return 1\n"
+    "def run(): return H(A()())",
+}
+
+
+def sweep_of(source, folder, setting=None):
+    scope = {"__name__": "__main__", "H": lambda y: gm.History([{"step": 0, "y": y}])}
+    exec(source, scope)
+    with ThreadPoolExecutor(1) as thread:
+        return gm.sweep(scope["run"], [setting or {}], directory=folder, executor=thread).histories
+
+
+@pytest.mark.parametrize("source", SWEPT.values(), ids=SWEPT)
+def test_roundabout_reads_count(tmp_path, source):
+    assert sweep_of(source, tmp_path) == sweep_of(source.replace("seeds=7", "seeds=8"), tmp_path)
+    with pytest.raises(ValueError, match="another function"):
+        sweep_of(source.replace("1", "2"), tmp_path)
+
+
+def test_a_file_that_is_read_counts_and_one_that_is_written_does_not(tmp_path):
+    (config := tmp_path / "config").write_text("1"), (log := tmp_path / "a.log").touch()
+    source = f"""
+from pathlib import Path
+def run(config):
+    Path({str(log)!r}).write_text("done")
+    return H(float(Path(config).read_text()))"""
+    arguments = source, tmp_path / "sweep", {"config": str(config)}
+    assert sweep_of(*arguments) == sweep_of(*arguments)
+    config.write_text("2")
+    with pytest.raises(ValueError, match="config was"):
+        sweep_of(*arguments)
+
+
+@pytest.mark.slow
+def test_a_hugging_face_model_resumes_in_another_process(tmp_path):
+    pytest.importorskip("transformers")
+    code = """
+import torch, transformers as T, grokmetrics as gm
+torch.manual_seed(0)
+model = T.GPT2LMHeadModel(T.GPT2Config(vocab_size=7, n_layer=1, n_embd=8, n_head=2))
+optimizer = torch.optim.Adam(model.parameters())
+gm.train(model, optimizer, gm.modular_addition(7), steps=2, position=-1, checkpoint="run.pt")
+"""
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -79,6 +79,7 @@ def test_reads_the_same_as_a_clean_file(load, text):
         ("step,loss\n1,2\n2,#DIV/0!\n", "Line 3 has '#DIV/0!'"),
         ("step,loss\n1,2\nTotal,2\n", "Line 3 has 'Total' for its step"),
         ("step,loss\n1,2\n,3\n", 'Line 3 has a value of "loss" but no step'),
+        ("_step,_runtime,global_step,loss\n0,1,9,2\n0,1,9,3\n", "one run"),
         ("step,seed,loss\n1,0,2\n1,1,3\n", "one run"),
         ("step,train_accuracy,test_accuracy\n1,100,0.96\n", "could be either"),
         ("step,test_accuracy\n1,250\n", "above 100%"),
@@ -143,8 +144,8 @@ def test_json_lines(load):
         load(rows + "oops\n", "a.jsonl")
     mixed = '{"lr": 1}\n{"step": 1, "train": {"loss": 2}}\n{"step": 2, "note": "saved"}\n'
     assert list(load(mixed, "a.jsonl")) == [{"step": 1, "train_loss": 2}, {"step": 2}]
-    with pytest.raises(ValueError, match="'n/a' under"):
-        load('{"step": 0, "loss": "n/a"}\n{"step": 1, "loss": 2}\n', "a.jsonl")
+    with pytest.raises(ValueError, match="'high' under"):
+        load('{"step": 0, "loss": "high"}\n{"step": 1, "loss": 2}\n', "a.jsonl")
     with pytest.raises(ValueError, match="log_history"):
         load("[]", "a.json")
 
@@ -325,3 +326,14 @@ def test_wandb_histories_of_several_sources(load, caplog):
         7,
         8,
     ]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_either_json_under_either_name_with_numbers_as_text(load, name):
+    rows = [{key: str(value) for key, value in row.items()} for row in ROWS]
+    assert load(json.dumps(rows), name) == load("\n".join(map(json.dumps, rows)), name) == EXPECTED
+
+
+def test_stated_percent_survives_saving(load, tmp_path):
+    load("step,val_acc\n0,0.96\n", percent=True).save(tmp_path / "b.csv")
+    assert gm.History.load(tmp_path / "b.csv")["test_accuracy"] == 0.0096

@@ -487,3 +487,13 @@ def test_the_trainers_summary_and_a_closing_evaluation_are_not_the_last_step(tmp
         loaded = gm.History.load(path)
         for column in ("train_loss", "test_loss", "test_accuracy"):
             assert loaded[column][-1] == pytest.approx(tracker.history[column][-1])
+
+
+def test_an_epochs_mean_does_not_mix_with_the_batches_values(tmp_path):
+    class Both(Module):
+        def training_step(self, batch):
+            self.log("train_acc", (self.global_step + 1) / 100, on_step=True, on_epoch=True)
+            return super().training_step(batch)
+
+    steps, values = followed(Both(), tmp_path).series("train_accuracy")
+    assert values == pytest.approx(steps / 100)

@@ -102,3 +102,17 @@ def test_the_network_is_found_beside_a_loss_and_hyperparameters(tmp_path, key):
         before = set(torch.serialization.get_safe_globals())
         assert gm.replay(tmp_path)["weight_norm"] == 3
         assert set(torch.serialization.get_safe_globals()) == before
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda w: {"net": {"encoder": w}},
+        lambda w: {"state": {"model": w}},
+        lambda w: {"models": [w]},
+    ],
+)
+def test_a_deeper_network_is_not_passed_over_for_its_loss(tmp_path, nest):
+    losses = {"loss": torch.tensor(0.25), "losses": [torch.tensor(1.0)]}
+    torch.save(nest({"w": torch.ones(3, 3)}) | losses, tmp_path / "1.pt")
+    assert gm.replay(tmp_path)["weight_norm"] == 3

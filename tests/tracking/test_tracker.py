@@ -311,3 +311,11 @@ def test_a_log_that_a_spreadsheet_holds_is_written_later(path, monkeypatch, capl
         del tracker
         gc.collect()
     assert gm.History.load(path).steps[:3].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("evaluated", [gm.log_spaced(1000, 50), [100, 200, 201, 202]])
+def test_evaluations_at_adjacent_steps_are_all_stored(evaluated):
+    tracker = gm.Tracker(nn.Linear(2, 2))
+    for step in range(1001):
+        tracker.record(step, train_loss=1.0, test_loss=2.0 if step in evaluated else None)
+    assert tracker.history.series("test_loss")[0].tolist() == evaluated

@@ -315,3 +315,23 @@ def test_a_measure_named_like_a_score_takes_only_the_columns_that_it_fills():
     history = train(model, steps=1, tracker=tracker)
     assert history["test_accuracy"].tolist() == [0.5, 0.5]
     assert np.isfinite(history["test_loss"]).all()
+
+
+class Noisy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net, self.calls, self.generator = small_mlp(), 0, torch.Generator().manual_seed(1)
+
+    def forward(self, inputs):
+        if not self.training:
+            return self.net(inputs)
+        self.calls += 1
+        return self.net(inputs) + torch.rand(11, generator=self.generator) * self.calls
+
+
+def test_a_models_own_counter_and_generator_resume_and_autocast_counts(tmp_path):
+    train(Noisy(), steps=2, every=2, checkpoint=tmp_path / "run.pt")
+    with torch.autocast("cpu"), pytest.raises(ValueError, match="autocast"):
+        train(Noisy(), steps=4, every=2, checkpoint=tmp_path / "run.pt")
+    resumed = train(Noisy(), steps=4, every=2, checkpoint=tmp_path / "run.pt")
+    assert resumed == train(Noisy(), steps=4, every=2)

@@ -123,26 +123,37 @@ def _shards(file: Path) -> list[Path]:
 def _weights_in(checkpoint: Any, path: Path, key: str | None) -> dict[str, Tensor]:
     """The tensors under `key` or a customary key, or else the one state dict that there is."""
     found = checkpoint if isinstance(checkpoint, Mapping) else {}
-    nested = {name: _tensors(each) for name, each in found.items() if _tensors(each)}
-    if key is None:
-        key = next((name for name in _WEIGHT_KEYS if name in nested), None)
-    if key in nested:
-        return nested[key]
+    nested = {n: _tensors(v) for n, v in found.items() if _holds_weights(v)}
+    chosen = key or next((name for name in _WEIGHT_KEYS if name in nested), None)
+    if chosen in nested:
+        return nested[chosen]
     # Beside a nested state dict, a tensor at the top is a loss or a generator's state.
-    rivals = [each for each in (*nested.values(), _tensors(found)) if _has_a_matrix(each)]
-    rivals = rivals or list(nested.values()) or [_tensors(found)]
-    if key is None and len(rivals) == 1 and rivals[0]:
-        return rivals[0]
+    rivals = [name for name in nested if not re.search("optim|sched|scaler|rng|random", str(name))]
+    flat = {name: value for name, value in found.items() if isinstance(value, Tensor)}
+    has_a_matrix = any(tensor.ndim > 1 for tensor in flat.values())
+    if key is None and not rivals and (has_a_matrix or (flat and not nested)):
+        return flat
+    if key is None and len(rivals) == 1 and not has_a_matrix:
+        inner = found[rivals[0]]
+        return _weights_in(inner, path, None) if isinstance(inner, Mapping) else nested[rivals[0]]
     raise ValueError(
         f"{path} has no single state dict where expected. Its keys are {checks.listing(found)}; "
         "name the right one as key."
     )
 
 
-def _tensors(entries: Any) -> dict[str, Tensor]:
-    pairs = entries.items() if isinstance(entries, Mapping) else ()
-    return {name: value for name, value in pairs if isinstance(value, Tensor)}
+def _holds_weights(entry: Any) -> bool:
+    """A list of single numbers is a curve of losses."""
+    tensors = () if isinstance(entry, Tensor) else _tensors(entry).values()
+    return any(tensor.ndim > 0 for tensor in tensors)
 
 
-def _has_a_matrix(tensors: Mapping[str, Tensor]) -> bool:
-    return any(tensor.ndim > 1 for tensor in tensors.values())
+def _tensors(entries: Any, prefix: str = "") -> dict[str, Tensor]:
+    """Every tensor in nested dicts and lists, by its dotted name."""
+    if isinstance(entries, Tensor):
+        return {prefix: entries}
+    members = dict(enumerate(entries)) if isinstance(entries, list | tuple) else entries
+    found: dict[str, Tensor] = {}
+    for name, member in members.items() if isinstance(members, Mapping) else ():
+        found |= _tensors(member, f"{prefix}.{name}" if prefix else str(name))
+    return found

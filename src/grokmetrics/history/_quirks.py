@@ -18,6 +18,12 @@ def is_wandb(columns: Columns) -> bool:
     return "_timestamp" in columns or "_runtime" in columns
 
 
+def counts_up(columns: Columns) -> bool:
+    """Whether W&B's own counter never repeats, as it would in two runs that were joined."""
+    counter = columns["_step"][1] if "_step" in columns else np.empty(0)
+    return len(np.unique(counter)) == len(counter)
+
+
 def one_wandb_run(columns: Columns, renames: Mapping[str, str]) -> Columns:
     """A chart's export has "run - metric" beside its __MIN and __MAX, for each run shown."""
     metrics = [name for name in columns if f"{name}__MIN" in columns and " - " in name]

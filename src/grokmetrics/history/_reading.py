@@ -48,7 +48,7 @@ def _placed(cells: Cells, renames: Mapping[str, str]) -> tuple[Steps, dict[str, 
     step_name = _names.step_column([*columns, *cells.text], renames)
     for name, complaint in cells.text.items():
         # A column of text alone, such as a run's name or a date, is no measurement.
-        if name in columns or name == step_name or _names.meaning(name) in _names.STANDARD:
+        if name in columns or name == step_name or _names.folded(name) in _names.STANDARD:
             raise ValueError(complaint)
     if step_name is None:
         if columns:
@@ -65,7 +65,10 @@ def _placed(cells: Cells, renames: Mapping[str, str]) -> tuple[Steps, dict[str, 
     unwanted = [_quirks.summary_rows(columns, rows, steps)]
     unwanted += [columns.pop(name)[0] for name in per_batch]
     kept = ~np.isin(rows, np.concatenate(unwanted))
-    return by_step(columns, rows[kept], steps[kept], last_wins=cells.repeats_steps or is_wandb)
+    is_one_run = cells.repeats_steps or (
+        is_wandb and step_name != "_step" and _quirks.counts_up(columns)
+    )
+    return by_step(columns, rows[kept], steps[kept], last_wins=is_one_run)
 
 
 def _check_rows_without_a_step(
@@ -153,7 +156,7 @@ def _to_fractions(
                 raise
             aliases[name] = Alias(own, doubt=str(error))  # the file is still good by its own names
             continue
-        if own == name:
+        if own == name or percent:  # what only the argument says must survive saving
             columns[own] = columns[own][0], columns[own][1] / divisor
         else:
             aliases[name] = Alias(own, divisor)

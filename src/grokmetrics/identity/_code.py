@@ -34,6 +34,12 @@ def is_users_file(file: str) -> bool:
     )
 
 
+def is_handwritten(function: FunctionType) -> bool:
+    """Whether it is the user's, and not one that a dataclass or a named tuple generates."""
+    is_generated = "__create_fn__" in function.__code__.co_qualname
+    return is_users(function) and not (is_generated or "_tuple_new" in function.__globals__)
+
+
 def text_of(function: FunctionType) -> str:
     """Its source without comments or layout, or its bytecode if it has no source to trust."""
     code = function.__code__
@@ -84,6 +90,9 @@ def imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...], int]]:
         for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 yield step.argval, taken.argval or (), level.argval
+        if "import_module" in each.co_names:
+            texts = (text for text in each.co_consts if isinstance(text, str))
+            yield from ((text, ("*",), 0) for text in texts)
 
 
 @functools.lru_cache(64)

@@ -46,10 +46,11 @@ class Description:
             self.parts["sys.argv"] = f"#{digest(sys.argv[1:])}"
 
     def files(self) -> dict[str, str]:
-        """A hash of each file whose path the parts spell out."""
+        """A hash of each data file whose path the parts spell out."""
         hashes = {}
         for word in sorted(self.words):
-            if len(word) < 1024 and "." in word and os.path.isfile(word):  # noqa: PTH113
+            is_path = ("." in word or os.sep in word) and not word.endswith(".py")
+            if is_path and os.path.isfile(word):  # noqa: PTH113
                 with Path(word).open("rb") as file:
                     hashes[word] = f"#{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
         return hashes

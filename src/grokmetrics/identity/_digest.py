@@ -1,11 +1,14 @@
 """A hash of any value, by way of pickle."""
 
+import argparse
 import contextlib
 import copyreg
+import dataclasses
 import dis
 import functools
 import hashlib
 import importlib.util
+import inspect
 import os
 import pickle
 import sys
@@ -22,6 +25,7 @@ from grokmetrics._support.tensors import whole
 from grokmetrics.identity import _code
 
 _OUTPUT_METHODS = (["append"], ["add"], ["extend"])
+_NOISE = ("_object_hash", "transformers_version")  # as a Hugging Face config notes them
 
 
 class Hasher(pickle.Pickler):
@@ -85,7 +89,11 @@ class Hasher(pickle.Pickler):
         if isinstance(value, classmethod | staticmethod):
             return value.__func__
         if "__wrapped__" in getattr(value, "__dict__", ()):  # under a library's decorator
-            return value.__wrapped__
+            return [value.__wrapped__, dict(vars(value).get("registry", {}))]
+        if isinstance(value, torch.jit.ScriptFunction | torch.ScriptMethod):
+            return getattr(value, "code", None)
+        if isinstance(value, torch.Generator):
+            return value.get_state()
         if isinstance(value, FunctionType):
             return [value.__qualname__, _closure(value)]
         if type(value) in copyreg.dispatch_table:
@@ -94,13 +102,18 @@ class Hasher(pickle.Pickler):
             reduced = value.__reduce_ex__(4)
         except Exception:  # a lock, say, or an open file
             return type(value)
-        return reduced if isinstance(reduced, str) else None
+        if isinstance(reduced, str):
+            return reduced
+        state = getattr(value, "__dict__", {})
+        if not _code.is_users(type(value)) and (noise := {n for n in state if n.endswith(_NOISE)}):
+            return [type(value), {name: each for name, each in state.items() if name not in noise}]
+        return None
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
         code, closure, read = function.__code__, _closure(function), {}
         for each in _code.nested(code):
             self.words.update(each.co_names, (c for c in each.co_consts if isinstance(c, str)))
-        for name, *attributes in _code.names_read(code):
+        for name, *attributes in _names_read(function):
             scope = closure if name in code.co_freevars else function.__globals__
             while attributes and isinstance(scope.get(name), ModuleType):
                 if not _code.is_users(scope[name]):
@@ -108,16 +121,21 @@ class Hasher(pickle.Pickler):
                 scope, name = vars(scope[name]), attributes.pop(0)
             # What a function only adds to is its output, not its input.
             is_output = isinstance(scope.get(name), list | set) and attributes in _OUTPUT_METHODS
-            if name in scope and not is_output:
-                if scope is closure:
-                    read[name] = scope[name]
-                else:
-                    self.variables[scope.get("__name__", "__main__"), name] = scope[name]
+            if name not in scope or is_output:
+                continue
+            module, value = scope.get("__name__", "__main__"), scope[name]
+            if module == "__main__" and _is_option(value, attributes):
+                name, value = f"{name}.{attributes[0]}", getattr(value, attributes[0])
+            if scope is closure:
+                read[name] = value
+            else:
+                self.variables[module, name] = value
         modules = list(_imported_by(function))
         return [
             _code.text_of(function),
             function.__defaults__,
             function.__kwdefaults__,
+            vars(function),
             read,
             modules,
         ]
@@ -144,6 +162,26 @@ def is_inert(function: Any, left_out: Iterable[Any]) -> bool:
     return used.isdisjoint(code.co_varnames[:count]) and not (meets_model or calls_own_code)
 
 
+def _names_read(function: FunctionType) -> list[list[str]]:
+    names, scope = _code.names_read(function.__code__), function.__globals__
+    if ["globals"] not in names:
+        return names
+    # It may look up anything. In a script, that is taken to be code, and not the list of settings.
+    is_script = scope.get("__name__") == "__main__"
+    public = [name for name in scope if not name.startswith("_")]
+    return names + [
+        [name] for name in public if not is_script or callable(scope[name]) or name.isupper()
+    ]
+
+
+def _is_option(value: Any, attributes: list[str]) -> bool:
+    """Whether this reads one entry of a script's options, such as `args.lr`."""
+    is_options = isinstance(
+        value, argparse.Namespace | SimpleNamespace
+    ) or dataclasses.is_dataclass(value)
+    return is_options and bool(attributes) and attributes[0] in getattr(value, "__dict__", ())
+
+
 def _tensor_parts(tensor: torch.Tensor) -> list[Any]:
     if tensor.is_meta or torch.nn.parameter.is_lazy(tensor):
         return ["no values yet"]
@@ -157,17 +195,18 @@ def _class_parts(cls: type) -> list[Any]:
     """Its bases, and what its author wrote in it, without what Python and decorators add."""
     members: dict[str, Any] = {}
     for name, member in vars(cls).items():
-        code = getattr(getattr(member, "__func__", member), "__code__", None)
+        function = getattr(member, "__func__", member)
+        function = inspect.unwrap(function) if isinstance(function, FunctionType) else function
+        is_special = name.startswith("_") and name.endswith(("_", "_abc_impl"))
         if name in ("__dataclass_fields__", "__pydantic_fields__"):
-            members[name] = {n: [f.default, f.default_factory] for n, f in member.items()}
-        elif name.startswith("_") and name.endswith("_"):
-            if name == "__attrs_attrs__" or (
-                code and code.co_qualname.startswith(cls.__qualname__)
-            ):
+            members[name] = {
+                field: [each.default, each.default_factory, getattr(each, "annotation", None)]
+                for field, each in member.items()
+            }
+        elif isinstance(function, FunctionType) and name.startswith("_"):
+            if _code.is_handwritten(function):
                 members[name] = member
-        elif name != "_abc_impl" and (
-            code is None or name[0] != "_" or _code.is_users_file(code.co_filename)
-        ):
+        elif name == "__attrs_attrs__" or not is_special:
             members[name] = member
     return [cls.__name__, cls.__bases__, sorted(members.items())]
 

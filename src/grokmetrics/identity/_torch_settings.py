@@ -5,6 +5,18 @@ from typing import Any
 
 import torch
 
+
+def _autocast() -> dict[str, torch.dtype]:
+    kinds = filter(torch.is_autocast_enabled, ("cpu", "cuda"))
+    return {kind: torch.get_autocast_dtype(kind) for kind in kinds}
+
+
+def _set_autocast(dtypes: dict[str, torch.dtype]) -> None:
+    for kind in ("cpu", "cuda"):
+        torch.set_autocast_enabled(kind, kind in dtypes)
+        torch.set_autocast_dtype(kind, dtypes.get(kind, torch.get_autocast_dtype(kind)))
+
+
 TORCH_SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
     "torch's default dtype": (torch.get_default_dtype, torch.set_default_dtype),
     "torch's default device": (torch.get_default_device, torch.set_default_device),
@@ -16,6 +28,7 @@ TORCH_SETTINGS: dict[str, tuple[Callable[[], Any], Callable[[Any], Any]]] = {
         torch.are_deterministic_algorithms_enabled,
         torch.use_deterministic_algorithms,
     ),
+    "torch's autocast": (_autocast, _set_autocast),
     "torch's use of oneDNN": (
         lambda: torch.backends.mkldnn.enabled,
         lambda enabled: setattr(torch.backends.mkldnn, "enabled", enabled),

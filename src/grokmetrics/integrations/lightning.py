@@ -137,7 +137,12 @@ class TrackerCallback(Callback):
     def _fresh_metrics(self, trainer: Trainer) -> dict[str, Any]:
         """Lightning keeps every metric's last value, however old; these are the new ones."""
         seen, self._seen = self._seen, dict(trainer.callback_metrics)
-        return {name: v for name, v in self._seen.items() if not _is_same(v, seen.get(name))}
+        fresh = {name: v for name, v in self._seen.items() if not _is_same(v, seen.get(name))}
+        # Logged both ways, a metric's bare name turns from a batch's value to the epoch's mean.
+        means = {
+            name for name in fresh if f"{name}_epoch" in fresh and f"{name}_step" in self._seen
+        }
+        return {name: value for name, value in fresh.items() if name not in means}
 
 
 def _is_same(value: Any, earlier: Any) -> bool:

@@ -1,7 +1,7 @@
 """A sweep's folder: one file for each run, and one that describes the function that made them."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ def read_record(path: Path) -> dict[str, Any]:
     try:
         record = dict(json.loads(path.read_bytes()))
         if record["format"] == FORMAT:
-            return {key: record[key] for key in ("function", "settings", "versions", "rows")}
+            keys = ("function", "settings", "versions", "rows")
+            return {key: record[key] for key in keys} | {"files": record.get("files", {})}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
     raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
@@ -41,35 +42,46 @@ class Folder:
     def __init__(self, directory: Path, description: Description, version: str | None) -> None:
         self._directory, self._claim = directory, directory / "function.json"
         self._parts = description.parts if version is None else {}
-        self._files = description.files() if version is None else {}
+        self._description, self._files = description, description.files() if version is None else {}
+        self._named_files: dict[str, dict[str, str]] = {}
         self._function = digest(sorted(self._parts.items())) if version is None else version
         self._version = version
         directory.mkdir(parents=True, exist_ok=True)
         if not run_files(directory):
             self._claim.unlink(missing_ok=True)
 
-    def finished(self, keys: Collection[str]) -> dict[str, Run]:
-        """The stored runs among these, by their keys."""
+    def finished(self, wanted: Mapping[str, dict[str, Any]]) -> dict[str, Run]:
+        """The stored runs among these settings, by their keys."""
+        if self._version is None:
+            self._named_files = {key: _files_in(setting) for key, setting in wanted.items()}
         runs = {}
         for path in run_files(self._directory):
             record = read_record(path)
-            self._check(record["function"])
-            if (key := key_of(record["settings"])) in keys:
+            key = key_of(record["settings"])
+            self._check(
+                record["function"], _changed(record["files"], self._named_files.get(key, {}))
+            )
+            if key in wanted:
                 runs[key] = as_run(record)
         return runs
 
     def save(self, run: Run) -> None:
-        claim = {"function": self._function, "parts": self._parts, "files": self._files}
+        claim: dict[str, Any] = {"function": self._function, "parts": self._parts}
+        if not self._claim.exists():
+            claim["files"] = _inputs(self._files, self._description.files())
         try:
             with self._claim.open("x") as file:  # of two sweeps at once, only one can create it
                 file.write(json.dumps(claim, indent=1))
         except FileExistsError:
-            self._check(self._claimed().get("function", self._function))
+            self._check(self._claimed().get("function", self._function), {})
         record = {
             "format": FORMAT,
             "function": self._function,
             "settings": plain(run.settings),
             "versions": run.versions,
+            "files": _inputs(
+                self._named_files.get(key_of(run.settings), {}), _files_in(run.settings)
+            ),
             "rows": _with_standard_names(run.history),
         }
         with replacing(self._directory / f"run-{key_of(run.settings)}.json") as stream:
@@ -85,12 +97,9 @@ class Folder:
                 f"{self._claim} is damaged, or another sweep is writing it. Try again."
             ) from None
 
-    def _check(self, made_by: str) -> None:
-        claimed, changes = self._claimed(), {}
-        if self._version is None:
-            # A file that has appeared since the folder was claimed is the function's output.
-            files = {name: self._files.get(name, "absent") for name in claimed.get("files", ())}
-            changes = differences(claimed.get("files", {}), files)
+    def _check(self, made_by: str, changes: dict[str, str]) -> None:
+        claimed = self._claimed()
+        changes = changes | _changed(claimed.get("files", {}), self._files)
         if made_by != self._function:
             if self._parts and claimed.get("parts"):
                 changes |= differences(claimed["parts"], self._parts)
@@ -103,6 +112,20 @@ class Folder:
                 "Choose a new directory or, if no change can affect the results, pass "
                 f"version={made_by!r}.",
             )
+
+
+def _files_in(settings: Mapping[str, Any]) -> dict[str, str]:
+    return Description({"settings": settings}).files()
+
+
+def _inputs(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
+    """A file that appears or changes during a run is its output."""
+    return dict(before.items() & after.items())
+
+
+def _changed(stored: dict[str, str], current: dict[str, str]) -> dict[str, str]:
+    shared = stored.keys() & current.keys()
+    return differences(*({name: files[name] for name in shared} for files in (stored, current)))
 
 
 def _with_standard_names(history: History) -> list[dict[str, Any]]:

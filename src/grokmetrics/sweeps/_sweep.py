@@ -89,14 +89,13 @@ def sweep(
             folder = Folder(Path(directory), description, version)
         job = Job(run, description if folder else Description({"run": run, "settings": wanted}))
     keys = [key_of(setting) for setting in wanted]
-    outcomes: dict[str, Run | Failure] = {**folder.finished(set(keys))} if folder else {}
-    missing = {
-        key: setting for key, setting in zip(keys, wanted, strict=True) if key not in outcomes
-    }
+    distinct = dict(zip(reversed(keys), reversed(wanted), strict=True))
+    outcomes: dict[str, Run | Failure] = {**folder.finished(distinct)} if folder else {}
+    missing = {key: distinct[key] for key in keys if key not in outcomes}
 
     from tqdm.auto import tqdm
 
-    bar = tqdm(total=len(set(keys)), initial=len(outcomes), unit="run", disable=not progress)
+    bar = tqdm(total=len(distinct), initial=len(outcomes), unit="run", disable=not progress)
     with bar, closing(_executed(job, missing, executor, workers)) as finishing:
         for key, outcome in finishing:
             if folder and isinstance(outcome, Run):

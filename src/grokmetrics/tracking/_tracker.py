@@ -138,20 +138,15 @@ class Tracker:
             step = checks.integer("step", step, 0)
         if self._updates is not None:
             self._updates.step = step
-        occasions = self._occasions
-        if occasions.unclear_until is None:
+        if self._occasions.first_step is None:
             self._claim(step)
-            # A loop's first steps, here or after a resume, have no earlier ones to compare with.
-            occasions.unclear_until = step + 1 if self._history.steps.any() else 1
-        if occasions.held is not None and (earlier := occasions.release(step, values)):
-            self._store(*earlier)
-        is_occasion = occasions.is_occasion(step, values)
-        if self._schedule.arrive(step):
+            self._occasions.first_step = step + 1 if self._history.steps.any() else 1
+        is_due = self._schedule.arrive(step)
+        for row in self._occasions.to_store(step, values):
+            if not (is_due and row[0] == step):
+                self._store(*row)
+        if is_due:
             self.measure(step, **values)
-        elif is_occasion and step <= occasions.unclear_until:
-            occasions.hold(step, values)
-        elif is_occasion:
-            self._store(step, values)
 
     def measure(self, step: int, **values: Any) -> None:
         """Measures now, due or not. A step is measured once; a repeat only adds names it lacks."""
@@ -180,13 +175,13 @@ class Tracker:
             return {"rows": list(self._history)}
         # With no row to tell its log by, the state says which one it may take over.
         is_ours = self._file is not None and self._file.is_available()
-        return {"rows": [], "log": self._file.path.name if self._file and is_ours else None}
+        return {"rows": [], "log": str(self._file.path) if self._file and is_ours else None}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Goes back to a saved state. The log file then drops the rows that came after it."""
         history = History(state_dict["rows"])
         if self._file is not None:
-            name = self._file.path.name
+            name = str(self._file.path)
             self._file.rewind(history, is_vouched_for=state_dict.get("log", name) == name)
         last = history.row(-1) if history else {"step": 0}
         self._history, self._occasions = history, Occasions()
@@ -208,8 +203,8 @@ class Tracker:
     def _check_order(self, step: int) -> dict[str, Any]:
         """What the history holds for this step, which must not lie in the past."""
         self._claim(checks.integer("step", step, 0))
-        if self._occasions.held is not None and (earlier := self._occasions.release(step, {})):
-            self._store(*earlier)
+        for row in self._occasions.settle(step):
+            self._store(*row)
         last = self._history.row(-1) if self._history else {"step": -1}
         if step < last["step"]:
             raise ValueError(

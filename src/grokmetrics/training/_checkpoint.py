@@ -57,6 +57,7 @@ class Checkpoint:
             raise refusal(subject, change, "Choose another path.")
         for name, part in self._parts.items():
             part.load_state_dict(saved[name])
+        _set_loose_state(self._parts["model"], saved.get("loose", {}))
         randomness.set_state(saved["random"])
         self._undrawn = _random_digests()
         self._began, self._is_ours = saved.get("began", self._began), True
@@ -75,6 +76,7 @@ class Checkpoint:
                 self._began.setdefault(name, self._first_random[name])
         random = {n: v for n, v in randomness.get_state().items() if _RANDOM + n in self._began}
         state = {name: part.state_dict() for name, part in self._parts.items()}
+        state["loose"] = _loose_state(self._parts["model"])
         header = {"grokmetrics_checkpoint": FORMAT, "step": step, "began": self._began}
         self._write(self._path, _plain(header | state) | {"random": random}, is_last)
 
@@ -119,6 +121,27 @@ class Checkpoint:
                 f"all the same, pass ignore={[*ignore, *changes]}."
             )
             raise refusal(subject, changes, way_out)
+
+
+def _loose_state(model: torch.nn.Module) -> dict[str, dict[str, Any]]:
+    """What a state dict misses: each layer's plain numbers, such as a counter, and generators."""
+    return {
+        path: {
+            name: value.get_state() if isinstance(value, torch.Generator) else value
+            for name, value in vars(layer).items()
+            if type(value) in (int, float) or isinstance(value, torch.Generator)
+        }
+        for path, layer in model.named_modules()
+    }
+
+
+def _set_loose_state(model: torch.nn.Module, state: dict[str, dict[str, Any]]) -> None:
+    for path, layer in model.named_modules():
+        for name, value in state.get(path, {}).items():
+            if isinstance(value, torch.Tensor):
+                getattr(layer, name).set_state(value)
+            else:
+                setattr(layer, name, value)
 
 
 def _random_digests() -> dict[str, str]:

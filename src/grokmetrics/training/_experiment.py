@@ -17,6 +17,7 @@ WEIGHTS = "initial weights"
 
 _MODULE_PLUMBING = {*vars(nn.Module()), "_compiled_call_impl"} - {"training"}
 _OPTIMIZER_PLUMBING = {"defaults", "state", "param_groups", "inner", "step"}
+_TORCHS_OWN = ("_optimizer_", "_opt_called", "_warned_", "_zero_grad_", "_step_supports_")
 
 Parts = Iterator[tuple[str, Any]]
 
@@ -59,7 +60,7 @@ class Experiment:
         yield "optimizer", [type(layer).__name__ for layer in layers(self.optimizer)]
         yield "the optimizer's state", list(self.optimizer.state.values())
         for layer in layers(self.optimizer):
-            skipped = _OPTIMIZER_PLUMBING | {name for name in vars(layer) if name[0] == "_"}
+            skipped = _OPTIMIZER_PLUMBING | {n for n in vars(layer) if n.startswith(_TORCHS_OWN)}
             yield from self._attributes(f"{type(layer).__name__}'s", layer, skipped)
         for index, group in enumerate(self.optimizer.param_groups):
             members = [names.get(id(parameter), parameter) for parameter in group["params"]]

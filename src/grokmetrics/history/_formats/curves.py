@@ -30,8 +30,8 @@ def from_curves(curves: Mapping[str, Any], renames: Mapping[str, str]) -> Cells:
             filled = [value is not None for value in curves[name]] if has_gaps else slice(None)
             values = values[:, 0] if values.shape[1:] == (1,) else values
             cells.add(name, rows[filled], values[filled])
-        elif len(curves[name]):  # settings, unless its name says that it is a curve
-            cells.text[name] = (
+        elif len(curves[name]) and _names.meaning(name):  # any other is a setting
+            raise ValueError(
                 f'"{name}" does not hold one number for each of the {len(steps)} steps in '
                 f'"{step_name}". Save it with steps of its own, or leave it out.'
             )

@@ -9,11 +9,15 @@ from grokmetrics._support import checks, files
 from grokmetrics.history import _names
 from grokmetrics.history._cells import Cells
 from grokmetrics.history._columns import CHUNK_ROWS, Steps, as_floats, flattened
+from grokmetrics.history._formats import numbers
 from grokmetrics.history._formats.curves import from_curves
 
 
 def read_lines(path: Path, renames: Mapping[str, str]) -> Cells:
     lines, cells = files.text_lines(path), _Rows("Line")
+    if lines and lines[0].startswith("["):
+        return read(path, renames)
+    lines = ["\n" if line.startswith(("#", "//")) else line for line in lines]
     for index in _settings_and_summary(lines, renames):
         lines[index] = "\n"
     for start in range(0, len(lines), CHUNK_ROWS):
@@ -25,7 +29,9 @@ def read(path: Path, renames: Mapping[str, str]) -> Cells:
     try:
         document = _parsed(files.text(path))
     except json.JSONDecodeError as error:
-        raise ValueError(f"It is not one JSON value ({error}). Name JSON Lines .jsonl.") from None
+        if error.msg == "Extra data" and error.doc.startswith("{"):
+            return read_lines(path, renames)
+        raise ValueError(f"It is not JSON: {error}.") from None
     logs = dict(_logs_in(document, renames))
     if "log_history" in logs:  # the Trainer's state may hold a callback's rows too
         logs = {"log_history": logs["log_history"]}
@@ -113,8 +119,13 @@ class _Rows(Cells):
             super().add_values(name, rows, values)
         except (TypeError, ValueError):
             for index, value in enumerate(values):
+                if isinstance(value, str) and value.strip().lower() in numbers.GAPS:
+                    continue
                 try:
-                    self.add(name, rows[index : index + 1], as_floats(name, [value]))
+                    number = numbers.parse(value, ".") if isinstance(value, str) else value
+                    self.add(name, rows[index : index + 1], as_floats(name, [number]))
+                    if isinstance(value, str) and "%" in value:
+                        self.percent.add(name)
                 except (TypeError, ValueError):
                     where = f'{self.row_word} {rows[index]} has {value!r:.80} under "{name}"'
                     self.text.setdefault(name, f"{where}, which is not a number.")
