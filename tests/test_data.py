@@ -21,7 +21,8 @@ def test_addition_follows_the_recipe():
         ("subtract", lambda a, b, c: (c + b - a) % 13 == 0, 169, "plain"),
         ("multiply", lambda a, b, c: (a * b - c) % 13 == 0, 169, "log"),
         ("divide", lambda a, b, c: b != 0 and (c * b - a) % 13 == 0, 156, "log"),
-        (lambda a, b: a**3 + a * b, lambda a, b, c: (a**3 + a * b) % 13 == c, 169, "plain"),
+        (lambda a, b: a**3 + a * b, lambda a, b, c: (a**3 + a * b) % 13 == c, 169, None),
+        (lambda a, b: a * b, lambda a, b, c: (a * b - c) % 13 == 0, 169, "log"),
     ],
 )
 def test_every_pair_appears_once_with_its_answer(operation, is_right, pairs, basis):

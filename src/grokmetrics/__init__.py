@@ -13,13 +13,15 @@ from grokmetrics.analysis import (
     summarize_times,
     table_or_rule,
 )
-from grokmetrics.data import Examples, Task, modular_addition, modular_task
+from grokmetrics.bases import Basis
+from grokmetrics.diagnosis import Diagnosis, diagnose
 from grokmetrics.history import History, Run
 from grokmetrics.measures import (
     EmbeddingTable,
     ablate,
     ablation_curve,
     chance_wave_share,
+    concentration,
     distance_irrelevance,
     drop_frequencies,
     evaluate,
@@ -39,7 +41,16 @@ from grokmetrics.optim import (
     OrthogonalGradients,
 )
 from grokmetrics.report import Report
+from grokmetrics.sites import Activations, Site
 from grokmetrics.sweeps import SweepResults, grid, sweep
+from grokmetrics.tasks import (
+    Examples,
+    Task,
+    group_task,
+    modular_addition,
+    modular_task,
+    sparse_parity,
+)
 from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
 from grokmetrics.training import train, train_stacked
 
@@ -47,7 +58,10 @@ if TYPE_CHECKING:
     from grokmetrics import plot as plot
 
 __all__ = [
+    "Activations",
+    "Basis",
     "DecoupledDecay",
+    "Diagnosis",
     "EmbeddingMLP",
     "EmbeddingTable",
     "Examples",
@@ -59,6 +73,7 @@ __all__ = [
     "OrthogonalGradients",
     "Report",
     "Run",
+    "Site",
     "SweepResults",
     "Task",
     "Tracker",
@@ -66,6 +81,8 @@ __all__ = [
     "ablate",
     "ablation_curve",
     "chance_wave_share",
+    "concentration",
+    "diagnose",
     "distance_irrelevance",
     "drop_frequencies",
     "evaluate",
@@ -74,6 +91,7 @@ __all__ = [
     "fourier_power",
     "grid",
     "grokking_times",
+    "group_task",
     "keep_frequencies",
     "log_spaced",
     "measures",
@@ -82,6 +100,7 @@ __all__ = [
     "parameter_norms",
     "replay",
     "snapshot",
+    "sparse_parity",
     "stopping_advice",
     "summarize_times",
     "sweep",

@@ -15,9 +15,11 @@ from grokmetrics import measures
 from grokmetrics._support.weights_file import read_weights
 from grokmetrics._version import __version__
 from grokmetrics.analysis import grokking_times
+from grokmetrics.diagnosis import ranked_tables
 from grokmetrics.history import History, Run, named_runs
 from grokmetrics.report import Report
 from grokmetrics.sweeps import SweepResults, is_sweep_folder
+from grokmetrics.tasks import group_task
 
 Output = tuple[dict[str, Any], str]  # for --json, and for people
 
@@ -79,11 +81,14 @@ def _parser() -> argparse.ArgumentParser:
     inspect = commands.add_parser("inspect", help="norms and spectrum of a checkpoint")
     inspect.set_defaults(command=_inspect)
     inspect.add_argument("checkpoint", type=Path, help="a torch or safetensors file, or a folder")
-    inspect.add_argument("--table", help="the embedding's name; without it, likely ones are listed")
+    inspect.add_argument(
+        "--table", help="the embedding's name; without it, the matrices are ranked"
+    )
     inspect.add_argument("--modulus", type=int, help="the number of residues")
     inspect.add_argument("--axis", type=int, help="the axis that runs over tokens")
     inspect.add_argument("--offset", type=int, help="the index of residue 0")
     inspect.add_argument("--basis", choices=["plain", "log"], default="plain")
+    inspect.add_argument("--group", help="the task's group, such as S5, in place of --modulus")
     inspect.add_argument("-k", type=int, default=5, help="the waves in the share (default: 5)")
     inspect.add_argument("--key", help="where the checkpoint holds its state dict")
 
@@ -140,25 +145,36 @@ def _inspect(options: argparse.Namespace) -> Output:
     if data["buffers"]:
         lines.append(f"Left out as buffers: {', '.join(data['buffers'])}")
 
+    basis = None if options.group is None else group_task(options.group).basis
+    modulus = options.modulus if basis is None else basis.size
     if options.table is None:
+        ranking = ranked_tables(weights, modulus, basis)
+        data["ranking"] = [each._asdict() for each in ranking]
         shapes = {name: tuple(w.shape) for name, w in weights.items() if w.ndim == 2}
-        data["likely_tables"] = likely = _likely_tables(shapes, options.modulus)
-        lines.append("\nLikely tables. For a spectrum, add --table NAME --modulus P:")
-        lines += [f"  {name}  {shape}" for name, shape in likely.items()] or ["  none"]
+        data["likely_tables"] = _likely_tables(shapes, modulus)
+        lines.append("\nMatrices, by concentration above chance. For a spectrum, add --table NAME:")
+        lines += [
+            f"  {each.name:{width}}  {each.concentration:.2f}, chance {each.chance:.2f}  (axis "
+            f"{each.axis}, {each.modulus} tokens, {each.basis} basis)"
+            for each in ranking[:10]
+        ] or ["  none"]
         return data, "\n".join(lines)
 
-    if options.modulus is None:
-        raise ValueError("--table needs --modulus, the number of residues.")
-    layout = {"axis": options.axis, "offset": options.offset, "basis": options.basis}
-    matrix = measures.EmbeddingTable(options.table, options.modulus, **layout)(weights)
-    power = measures.fourier_power(matrix)
-    top = measures.top_frequencies(matrix, options.k)
-    share = measures.wave_share(matrix, options.k)
-    chance = measures.chance_wave_share(*matrix.shape, options.k)
+    if modulus is None:
+        raise ValueError("--table needs --modulus, the number of residues, or --group.")
+    layout = {"axis": options.axis, "offset": options.offset, "basis": basis or options.basis}
+    matrix = measures.EmbeddingTable(options.table, modulus, **layout)(weights)
+    own: Any = basis or "plain"
+    power = measures.fourier_power(matrix, basis=own)
+    k = min(options.k, (len(power) - 1) // 2 or 1) if len(power) <= options.k + 1 else options.k
+    top = measures.top_frequencies(matrix, k, basis=own)
+    share = measures.wave_share(matrix, k, basis=own)
+    chance = measures.chance_wave_share(len(matrix), matrix.shape[1], k, basis=own)
     data |= {"table": options.table, "wave_share": share, "chance_wave_share": chance}
     data |= {"top_frequencies": top, "fourier_power": power.tolist()}
     lines.append(
-        f"\n{options.table}: the top {options.k} frequencies, {', '.join(map(str, top))}, hold "
+        f"\n{options.table}: the top {k} {'components' if basis else 'frequencies'}, "
+        f"{', '.join(map(str, top))}, hold "
         f"{share:.3f} of the power; chance gives {chance:.3f}."
     )
     waves = (power[1:] / power[1:].sum()).nan_to_num()

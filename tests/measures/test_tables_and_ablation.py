@@ -124,12 +124,23 @@ def test_curve_matches_ablating_a_plain_model_for_each_k(modulus):
         model, gm.EmbeddingTable("embed.weight", modulus), *task.train, seed=4, batch_size=20
     )
     plain, table, waves = plain_mlp(model), gm.EmbeddingTable("0.weight", modulus), modulus // 2
-    shuffled = (torch.randperm(waves, generator=torch.Generator().manual_seed(4)) + 1).tolist()
-    for suffix, order in (("", gm.top_frequencies(table(plain), waves)), ("_control", shuffled)):
-        for verb in ("keep", "drop"):
-            models = (gm.ablate(plain, table, **{verb: order[:k]}) for k in range(waves + 1))
-            expected = [gm.evaluate(each, *task.train).accuracy for each in models]
-            np.testing.assert_allclose(getattr(curve, verb + suffix), expected)
+
+    def by_hand(verb, order):
+        models = (gm.ablate(plain, table, **{verb: order[:k]}) for k in range(waves + 1))
+        return [gm.evaluate(each, *task.train).accuracy for each in models]
+
+    for verb in ("keep", "drop"):
+        top = gm.top_frequencies(table(plain), waves)
+        np.testing.assert_allclose(getattr(curve, verb), by_hand(verb, top))
+        if modulus % 2:  # every wave then has two dimensions
+            seeds = (torch.Generator().manual_seed(seed) for seed in range(4, 9))
+            draws = [
+                by_hand(verb, (torch.randperm(waves, generator=g) + 1).tolist()) for g in seeds
+            ]
+            np.testing.assert_allclose(getattr(curve, f"{verb}_control"), np.mean(draws, 0))
+            np.testing.assert_allclose(
+                getattr(curve, f"{verb}_spread"), np.std(draws, 0), atol=1e-12
+            )
     assert curve.keep[-1] > 0.9 > curve.keep[1]
 
 

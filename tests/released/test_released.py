@@ -62,5 +62,6 @@ def test_an_unfinished_checkpoint_resumes_as_its_own_experiment_only(folder, cap
             WRITER["experiment"](20, **options, **change)
     for steps in (20, 30):
         resumed, whole = WRITER["experiment"](steps, **options), WRITER["experiment"](steps)
-        assert list(resumed.history) == [pytest.approx(row, rel=1e-4) for row in whole.history]
+        for name in gm.History.load(HERE / "e2ad295/log.csv").columns:
+            assert resumed.history[name] == pytest.approx(whole.history[name], rel=1e-4)
     assert "at step 10" in caplog.text

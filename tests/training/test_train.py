@@ -51,6 +51,7 @@ def test_matches_a_plain_loop(loss, by_hand):
         "train_accuracy",
         "test_loss",
         "test_accuracy",
+        "test_margin_score",
         "weight_norm",
         "wave_share",
     ]

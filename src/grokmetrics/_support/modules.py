@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
-from grokmetrics._support.tensors import is_sharded
+from grokmetrics._support.tensors import Array, as_tensor, is_sharded
+
+BATCH_SIZE = 4096
 
 Weights = nn.Module | Mapping[str, Tensor]
 
@@ -48,6 +50,15 @@ def trainable(optimizer: torch.optim.Optimizer) -> list[Tensor]:
 
 def device_of(model: nn.Module, default: torch.device) -> torch.device:
     return next((parameter.device for parameter in model.parameters()), default)
+
+
+def batches(model: nn.Module, inputs: Array, batch_size: int = BATCH_SIZE) -> Iterator[Tensor]:
+    """The inputs, a batch at a time on the model's device."""
+    tensor = as_tensor(inputs)
+    if not len(tensor):
+        raise ValueError("inputs is empty. Pass at least one example.")
+    device = device_of(model, tensor.device)
+    return (batch.to(device) for batch in tensor.split(checks.integer("batch_size", batch_size, 1)))
 
 
 @contextmanager

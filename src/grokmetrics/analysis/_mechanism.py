@@ -11,7 +11,8 @@ class Mechanism(NamedTuple):
     """The verdict of `table_or_rule`.
 
     Attributes:
-        verdict: "undetermined" is for a network that does not fit its training set.
+        verdict: "undetermined" is for a network that does not fit its training set, or that is
+            as sure of unseen pairs as no table could be, without running on few components.
         evidence: The numbers, in a sentence.
         waves_needed: The fewest top waves that keep 90% of the accuracy.
         advantage: How far the top waves outdo random ones: the mean accuracy gap over all k,
@@ -29,10 +30,14 @@ def table_or_rule(curve: AblationCurve) -> Mechanism:
 
     It is a rule if at most 30% of the waves are needed and they have an advantage of at least 0.1
     over random ones, a table if half or more are needed and the advantage is under 0.15, and
-    mixed otherwise. A rule that is not made of few waves in the table's basis reads as a table.
+    mixed otherwise. A network that is at least 30% as sure of unseen pairs as of its training pairs
+    is never called a table: its rule may be of a kind that this basis does not show.
 
     Args:
         curve: An `ablation_curve` on the training set.
+
+    Returns:
+        A `Mechanism`.
 
     Examples:
         >>> k = np.arange(11)
@@ -60,4 +65,10 @@ def table_or_rule(curve: AblationCurve) -> Mechanism:
     if needed <= 0.3 * waves and advantage >= 0.1:
         return Mechanism("rule", evidence, needed, advantage)
     is_table = needed >= 0.5 * waves and advantage < 0.15
+    if is_table and curve.unseen_confidence >= 0.3:
+        evidence += (
+            f" But it is {curve.unseen_confidence:.0%} as sure of unseen pairs, so it may follow a "
+            "rule that this basis does not show."
+        )
+        return Mechanism("undetermined", evidence, needed, advantage)
     return Mechanism("table" if is_table else "mixed", evidence, needed, advantage)

@@ -50,7 +50,9 @@ class Column:
 def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Each entry of a nested mapping or named tuple, as `name_key`."""
     for name, value in values.items():
-        entries = value._asdict() if hasattr(value, "_asdict") else value
+        entries = value
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            entries = getattr(value, "columns", value._asdict)()
         if isinstance(entries, Mapping):
             yield from flattened(entries, f"{prefix}{name}_")
         else:

@@ -7,7 +7,14 @@ from collections.abc import Collection, Mapping
 from grokmetrics._support import checks
 
 ACCURACIES = ("train_accuracy", "test_accuracy")
-STANDARD = ("train_loss", "test_loss", *ACCURACIES, "weight_norm", "wave_share")
+STANDARD = (
+    "train_loss",
+    "test_loss",
+    *ACCURACIES,
+    "test_margin_score",
+    "weight_norm",
+    "wave_share",
+)
 
 # In each list the best comes first. W&B's own "Step" and "_step" count calls to its log.
 GLOBAL_STEPS = ("trainer/global_step", "train/global_step", "global_step")
@@ -19,6 +26,7 @@ _SPLITS = {
 _QUANTITIES = {
     **dict.fromkeys(("loss", "losses"), "loss"),
     **dict.fromkeys(("accuracy", "accuracies", "acc", "accs"), "accuracy"),
+    "margin_score": "margin_score",
 }
 _UNSPLIT = {
     **dict.fromkeys(("weight_norm", "weights_norm", "param_norm", "parameter_norm"), "weight_norm"),

@@ -8,18 +8,10 @@ from grokmetrics.measures._algorithm import (
     distance_irrelevance,
     gradient_symmetricity,
 )
+from grokmetrics.measures._answer import AnswerShares, answer_shares
 from grokmetrics.measures._evaluation import Evaluation, evaluate
-from grokmetrics.measures._fourier import (
-    chance_wave_share,
-    circle,
-    drop_frequencies,
-    fourier_power,
-    gini,
-    keep_frequencies,
-    top_frequencies,
-    wave_share,
-)
 from grokmetrics.measures._logits import pair_logits
+from grokmetrics.measures._neurons import Neurons, neuron_components
 from grokmetrics.measures._norms import distance_from, parameter_norms, weight_norm
 from grokmetrics.measures._progress import ControlledScore, excluded_loss, restricted_loss
 from grokmetrics.measures._representation import (
@@ -29,29 +21,59 @@ from grokmetrics.measures._representation import (
     local_complexity,
     softmax_collapse,
 )
-from grokmetrics.measures._table import EmbeddingTable
+from grokmetrics.measures._similarity import Similarity, key_components, logit_similarity
+from grokmetrics.measures._spectrum import (
+    Concentration,
+    chance_wave_share,
+    circle,
+    concentration,
+    drop_frequencies,
+    fourier_power,
+    gini,
+    keep_frequencies,
+    top_frequencies,
+    wave_share,
+)
+from grokmetrics.sites import EmbeddingTable
 
 # isort: split
 # For the layers above, and not for users.
-from grokmetrics.measures._evaluation import Loss as Loss
-from grokmetrics.measures._evaluation import summed_scores as summed_scores
-from grokmetrics.measures._fourier import wave_shares as wave_shares
+from grokmetrics.measures._ablation import DRAWS as DRAWS
+from grokmetrics.measures._ablation import accuracy_of as accuracy_of
+from grokmetrics.measures._chance import chance_concentration as chance_concentration
+from grokmetrics.measures._evaluation import aligned_labels as aligned_labels
+from grokmetrics.measures._evaluation import position_for as position_for
+from grokmetrics.measures._evaluation import position_in as position_in
+from grokmetrics.measures._neurons import CLUSTERED as CLUSTERED
 from grokmetrics.measures._norms import is_buffer as is_buffer
+from grokmetrics.measures._objectives import Loss as Loss
+from grokmetrics.measures._objectives import Objective as Objective
+from grokmetrics.measures._objectives import mean_scores as mean_scores
+from grokmetrics.measures._objectives import summed_scores as summed_scores
+from grokmetrics.measures._similarity import key_among as key_among
+from grokmetrics.measures._spectrum import table_columns as table_columns
+from grokmetrics.measures._spectrum import unevenness as unevenness
 
 __all__ = [
     "AblationCurve",
     "Algorithm",
+    "AnswerShares",
+    "Concentration",
     "ControlledScore",
     "EmbeddingTable",
     "Evaluation",
+    "Neurons",
+    "Similarity",
     "Sparsity",
     "ablate",
     "ablation_curve",
     "activation_sparsity",
+    "answer_shares",
     "chance_wave_share",
     "circle",
     "circularity",
     "clock_or_pizza",
+    "concentration",
     "distance_from",
     "distance_irrelevance",
     "drop_frequencies",
@@ -62,7 +84,10 @@ __all__ = [
     "gini",
     "gradient_symmetricity",
     "keep_frequencies",
+    "key_components",
     "local_complexity",
+    "logit_similarity",
+    "neuron_components",
     "pair_logits",
     "parameter_norms",
     "restricted_loss",

@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating, logits_of, private_copy
 from grokmetrics._support.tensors import Array, float64
-from grokmetrics.measures._basis import Basis, residue_order
-from grokmetrics.measures._fourier import checked_matrix, wave_share
-from grokmetrics.measures._logits import checked_logits, pair_logits
-from grokmetrics.measures._table import EmbeddingTable
+from grokmetrics.bases import BasisLike, as_basis
+from grokmetrics.measures._logits import checked_logits, layout_and_position, pair_logits
+from grokmetrics.measures._spectrum import checked_matrix, wave_share
+from grokmetrics.sites import EmbeddingTable
+from grokmetrics.tasks import Task
 
 
 def distance_irrelevance(
-    logits: Array, *, basis: Basis = "plain", difference: bool = False
+    logits: Array, *, basis: BasisLike = "plain", difference: bool = False
 ) -> float:
     """How little the correct logit depends on a - b: near 0 for Pizza, near 1 for Clock.
 
@@ -28,6 +29,9 @@ def distance_irrelevance(
         logits: (p, p, classes), indexed [a, b].
         basis: "log" for multiplication and division.
         difference: For subtraction and division, where a + b and a - b swap roles.
+
+    Returns:
+        The ratio.
 
     Examples:
         >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
@@ -44,6 +48,7 @@ def distance_irrelevance(
 def gradient_symmetricity(
     model: nn.Module,
     table: EmbeddingTable,
+    task: Task | None = None,
     *,
     samples: int = 100,
     seed: int = 0,
@@ -54,7 +59,11 @@ def gradient_symmetricity(
 
     The mean is over random (a, b, class) with a ≠ b, where the gradients of the table's rows a
     and b are the operands' own. A model that sums its embeddings gives 1 by construction.
-    `suffix` and `position` are those of `pair_logits`. Source: Zhong et al. (2023).
+    The `task` says how a pair becomes an input; without one, `suffix` and `position` do, as in
+    `pair_logits`. Source: Zhong et al. (2023).
+
+    Returns:
+        The mean cosine, from -1 to 1.
 
     Examples:
         >>> model = nn.Sequential(nn.EmbeddingBag(7, 4, mode="sum"), nn.Tanh(), nn.Linear(4, 7))
@@ -71,14 +80,15 @@ def gradient_symmetricity(
             f'"{first.name}" is tied to another parameter, so its gradient is not the operands\' '
             "alone. Pass a copy of the model with the weights untied."
         )
-    order = residue_order(table.modulus, table.basis)
+    layout, position = layout_and_position(twin, task or table.modulus, suffix, position)
+    order = table.basis.tokens
     generator = randomness.generator(seed)
     cosines = []
     with evaluating(twin), torch.enable_grad():
         for _ in range(checks.integer("samples", samples, 1)):
-            a, b = torch.randperm(len(order), generator=generator)[:2].tolist()
-            answer = int(torch.randint(table.modulus, (), generator=generator))
-            tokens = torch.tensor([[order[a], order[b], *suffix]], device=first.tensor.device)
+            a, b = pair = order[torch.randperm(len(order), generator=generator)[:2]]
+            answer = layout.classes[torch.randint(len(layout.classes), (), generator=generator)]
+            tokens = layout.inputs(pair[None]).to(first.tensor.device)
             logit = logits_of(twin(tokens), position)[..., answer]
             if logit.numel() != 1:
                 raise ValueError("The model returned logits for each position. Pass position=-1.")
@@ -93,6 +103,9 @@ def circularity(matrix: Array) -> float:
 
     It is 1 when each of the leading components of the matrix (modulus, width) is a pure wave.
     A matrix of lower rank averages over those that it has. Source: Zhong et al. (2023).
+
+    Returns:
+        The mean share, or NaN for a constant or non-finite matrix.
 
     Examples:
         >>> angles = torch.arange(11.0) * 2 * torch.pi / 11
@@ -121,6 +134,7 @@ class Algorithm(NamedTuple):
 def clock_or_pizza(
     model: nn.Module,
     table: EmbeddingTable,
+    task: Task | None = None,
     *,
     difference: bool = False,
     seed: int = 0,
@@ -134,19 +148,26 @@ def clock_or_pizza(
     over 0.6, where their phase diagrams split, and symmetricity of at most 0.98. Most networks
     are neither, and the thresholds were not calibrated on MLPs that concatenate.
 
-    In a `Tracker`, record the numbers: the verdict is text.
+    In a `Tracker`, record the numbers: the verdict is text. Pass the `task` if the inputs are
+    anything but [a, b], such as "a op b =".
+
+    Returns:
+        An `Algorithm`.
 
     Examples:
         >>> from grokmetrics import EmbeddingMLP
         >>> clock_or_pizza(EmbeddingMLP(7), EmbeddingTable("embed.weight", 7)).name
         'undetermined'
     """
-    logits = pair_logits(model, table.modulus, suffix=suffix, position=position)
-    a, b, answer = _by_distance(logits, table.basis, difference)
+    logits = pair_logits(model, task or table.modulus, suffix=suffix, position=position)
+    basis = table.basis if task is None or task.basis is None else task.basis
+    a, b, answer = _by_distance(logits, basis, difference)
     accuracy = float64(logits.argmax(2)[a, b] == answer).mean().item()
     circular = circularity(table(model))
-    irrelevance = distance_irrelevance(logits, basis=table.basis, difference=difference)
-    symmetry = gradient_symmetricity(model, table, seed=seed, suffix=suffix, position=position)
+    irrelevance = distance_irrelevance(logits, basis=basis, difference=difference)
+    symmetry = gradient_symmetricity(
+        model, table, task, seed=seed, suffix=suffix, position=position
+    )
     evidence = f"irrelevance is {irrelevance:.2f} and symmetricity {symmetry:.2f}"
 
     name: Literal["clock", "pizza", "undetermined"] = "undetermined"
@@ -163,13 +184,16 @@ def clock_or_pizza(
     return Algorithm(name, reason, accuracy, circular, irrelevance, symmetry)
 
 
-def _by_distance(cube: Tensor, basis: Basis, difference: bool) -> tuple[Tensor, Tensor, Tensor]:
+def _by_distance(cube: Tensor, basis: BasisLike, difference: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Every a, b and answer, arranged so that each row holds the pairs of one distance."""
     if cube.shape[2] < len(cube):
         raise ValueError(
             f"logits have shape {tuple(cube.shape)}. Pass at least {len(cube)} classes."
         )
-    order = torch.tensor(residue_order(len(cube), basis), device=cube.device)
-    i = torch.arange(len(order), device=cube.device)
-    j = i[:, None] - i if difference else i - i[:, None]
-    return order[i], order[j % len(i)], order[(i - j if difference else i + j) % len(i)]
+    basis = as_basis(basis, len(cube), difference=difference)
+    if not basis.is_uniform or basis == "coordinates":
+        raise ValueError(f"basis is {basis!r}, in which pairs have no distance. Pass a cyclic one.")
+    first, second, answer = (basis.of(role).tokens for role in ("first", "second", "answer"))
+    a = torch.arange(len(first))
+    b = a - a[:, None]
+    return first[a], second[b % len(a)], answer[(a + b) % len(a)]

@@ -1,31 +1,41 @@
 """The progress measures of Nanda et al. (2023)."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from grokmetrics._support import checks
+from grokmetrics._support.modules import BATCH_SIZE
+from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor, float64
-from grokmetrics.measures._basis import Basis, residue_order
-from grokmetrics.measures._evaluation import BATCH_SIZE, summed_scores
-from grokmetrics.measures._fourier import (
-    checked_frequencies,
-    keep_frequencies,
-    shuffled_frequencies,
-)
+from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.measures._ablation import DRAWS
 from grokmetrics.measures._logits import checked_logits
+from grokmetrics.measures._objectives import summed_scores
+from grokmetrics.measures._spectrum import checked_components
 
 
-class ControlledScore(NamedTuple):
-    """Loss and accuracy for the chosen frequencies, and for as many others drawn at random."""
-
+class _ControlledScore(NamedTuple):
     loss: float
     accuracy: float
     control_loss: float
     control_accuracy: float
+
+
+class ControlledScore(WithExtras, _ControlledScore):
+    """A score for the chosen components, and for random controls. It unpacks to the first four.
+
+    Attributes:
+        loss: For the chosen components, like `accuracy`.
+        control_loss: The mean over random parts of the same dimension, like `control_accuracy`.
+        loss_spread: The controls' standard deviation, like `accuracy_spread`.
+    """
+
+    extras: ClassVar[dict[str, Any]] = {"loss_spread": None, "accuracy_spread": None}
+    loss_spread: float | None
+    accuracy_spread: float | None
 
 
 def restricted_loss(
@@ -34,9 +44,10 @@ def restricted_loss(
     inputs: Array,
     labels: Array,
     *,
-    basis: Basis = "plain",
+    basis: BasisLike = "plain",
     difference: bool = False,
     seed: int = 0,
+    draws: int = DRAWS,
 ) -> ControlledScore:
     """The score when each class's logits keep only their mean and some waves in a + b.
 
@@ -51,18 +62,27 @@ def restricted_loss(
             model, they change what the curve means from step to step. The choice is yours.
         inputs: The pairs (n, 2) to score.
         labels: Their labels (n,).
-        basis: "log" for multiplication and division. Pairs with a zero are then left out.
+        basis: The task's `Basis`, which serves for any group and operation. Or "plain", or "log"
+            for multiplication and division, where pairs with a zero are left out.
         difference: Waves in a - b, for subtraction and division.
-        seed: Draws the control, from the other frequencies as far as there are enough.
+        seed: Draws the controls, from the other frequencies as far as there are enough.
+        draws: The number of controls.
+
+    Returns:
+        A `ControlledScore`.
 
     Examples:
+        >>> import torch
         >>> from grokmetrics import modular_addition
         >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
         >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
         >>> restricted_loss(clock, [3], *modular_addition(11).test).accuracy
         1.0
     """
-    return _controlled(logits, frequencies, inputs, labels, basis, difference, seed, exclude=False)
+    cube = checked_logits(logits)
+    basis = as_basis(basis, len(cube), difference=difference)
+    seeds = range(seed, seed + checks.integer("draws", draws, 1))
+    return _controlled(cube, frequencies, inputs, labels, basis, seeds, exclude=False)
 
 
 def excluded_loss(
@@ -71,16 +91,21 @@ def excluded_loss(
     inputs: Array,
     labels: Array,
     *,
-    basis: Basis = "plain",
+    basis: BasisLike = "plain",
     difference: bool = False,
     seed: int = 0,
+    draws: int = DRAWS,
 ) -> ControlledScore:
     """The score when the waves that `restricted_loss` keeps are all removed. Means stay.
 
     Score it on training pairs: it rises as the network comes to rely on those waves. The
     arguments are those of `restricted_loss`. Source: Nanda et al. (2023).
 
+    Returns:
+        A `ControlledScore`.
+
     Examples:
+        >>> import torch
         >>> from grokmetrics import modular_addition
         >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
         >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
@@ -88,53 +113,55 @@ def excluded_loss(
         >>> round(score.loss, 4), score.control_accuracy  # log(11), and unharmed
         (2.3979, 1.0)
     """
-    return _controlled(logits, frequencies, inputs, labels, basis, difference, seed, exclude=True)
+    cube = checked_logits(logits)
+    basis = as_basis(basis, len(cube), difference=difference)
+    seeds = range(seed, seed + checks.integer("draws", draws, 1))
+    return _controlled(cube, frequencies, inputs, labels, basis, seeds, exclude=True)
 
 
 def _controlled(
-    logits: Array,
+    cube: Tensor,
     frequencies: Iterable[int],
     inputs: Array,
     labels: Array,
     basis: Basis,
-    difference: bool,
-    seed: int,
+    seeds: range,
     *,
     exclude: bool,
 ) -> ControlledScore:
-    cube = checked_logits(logits)
-    modulus, flat = len(cube), cube.flatten(0, 1)
-    order = torch.tensor(residue_order(modulus, basis), device=cube.device)
-    period = len(order)
-    chosen = checked_frequencies(frequencies, period)
-    cells, answers = _checked_cells(cube, inputs, labels)
+    flat, answer_of = cube.flatten(0, 1), basis.answers().flatten().to(cube.device)
+    cells, labels = _checked_cells(cube, inputs, labels)
+    inside = answer_of[cells] >= 0
+    cells, labels = cells[inside], labels[inside]
+    answers, basis = answer_of[cells], basis.of("answer")
 
-    # Waves in a + b see only each diagonal's mean, so the projection is a filter on those means.
-    windows = order.repeat(2).unfold(0, period, 1)
-    partners = windows[1:].flip(0) if difference else windows[1:].flip(1)
-    members = order * modulus + partners  # (diagonal, a): the cells where a ± b is that diagonal
-    means = F.embedding_bag(members, flat, mode="sum") / period
-    index = torch.arange(period, device=cube.device).repeat_interleave(period)
-    rows = index.new_full((modulus**2,), -1).scatter_(0, members.flatten(), index).take(cells)
-    if period < modulus:
-        cells, answers, rows = (each[rows >= 0] for each in (cells, answers, rows))
+    # A function of the answer sees only the mean over the pairs that have that answer.
+    order = len(basis.tokens)
+    means = flat.new_zeros(basis.size, flat.shape[1])
+    with_each_answer = answer_of.argsort(stable=True)[-(order**2) :].view(order, order)
+    means[basis.tokens.sort().values] = F.embedding_bag(with_each_answer, flat, mode="sum") / order
+    chosen = checked_components(frequencies, basis)
+    dimension = sum(basis.dimensions[each] for each in chosen)
+    parts = [basis.project(means, chosen)]
+    parts += [basis.control(means, dimension, seed, avoid=chosen) for seed in seeds]
 
-    control = sorted(shuffled_frequencies(period, seed), key=chosen.__contains__)[: len(chosen)]
-    kept = [keep_frequencies(means, waves) for waves in (chosen, control)]
-    totals = float64(means.new_zeros(2, 2))  # (waves, loss and hits)
+    totals = float64(means.new_zeros(len(parts), 2))  # loss and hits
     if exclude:
-        removed = [means.mean(0) - each for each in kept]
-        for cell, answer, row in zip(
-            *(x.split(BATCH_SIZE) for x in (cells, answers, rows)), strict=True
+        for cell, label, answer in zip(
+            *(x.split(BATCH_SIZE) for x in (cells, labels, answers)), strict=True
         ):
             piece = flat.index_select(0, cell)
-            for total, waves in zip(totals, removed, strict=True):
-                total += summed_scores(waves.index_select(0, row).add_(piece), answer)[:2]
+            for total, part in zip(totals, parts, strict=True):
+                total += summed_scores(piece - part.index_select(0, answer), label)[:2]
     else:
-        for total, waves in zip(totals, kept, strict=True):
-            total[0] = -float64(waves).log_softmax(1).take(rows * waves.shape[1] + answers).sum()
-            total[1] = (waves.argmax(1).take(rows) == answers).sum()
-    return ControlledScore(*(totals / len(cells)).flatten().tolist())
+        constant = basis.project(means, [0])
+        for total, part in zip(totals, parts, strict=True):
+            kept = float64(part + constant)
+            total[0] = -kept.log_softmax(1).take(answers * kept.shape[1] + labels).sum()
+            total[1] = (kept.argmax(1).take(answers) == labels).sum()
+    scores, controls = totals[0] / len(cells), totals[1:] / len(cells)
+    spreads = dict(zip(ControlledScore.extras, controls.std(0, correction=0).tolist(), strict=True))
+    return ControlledScore(*scores.tolist(), *controls.mean(0).tolist(), **spreads)
 
 
 def _checked_cells(cube: Tensor, inputs: Array, labels: Array) -> tuple[Tensor, Tensor]:

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import private_copy, unwrap
+from grokmetrics._support.modules import BATCH_SIZE, batches, private_copy, unwrap
 from grokmetrics._support.tensors import Array, as_tensor, float64, where_float64_works
-from grokmetrics.measures._evaluation import BATCH_SIZE, batches
 from grokmetrics.measures._signs import watching_signs
-from grokmetrics.measures._table import EmbeddingTable, overwrite
+from grokmetrics.sites import EmbeddingTable
 
 
 def effective_rank(matrix: Array) -> float:
@@ -133,8 +132,7 @@ def local_complexity(
     if table is None and not samples.is_floating_point():
         raise ValueError(f"inputs are {samples.dtype} tokens. Pass their embedding as table=.")
     model = unwrap(model) if table is None else private_copy(model)
-    blocks = [] if table is None else table.blocks(model)
-    centres = samples.flatten(1) if table is None else table(model)
+    centres = samples.flatten(1) if table is None else table.read(model)
     if checks.integer("points", points, 2, 2 * centres.shape[1]) % 2:
         raise ValueError(f"points is {points}. Pass an even number.")
     generator = randomness.generator(seed)
@@ -148,7 +146,7 @@ def local_complexity(
         if table is None:
             batch = batch + move.view(batch.shape[1:]).to(batch)
         else:
-            overwrite(blocks, centres + move)
+            table.patch(model, lambda _: centres + move)
         return torch.cat([signs.flatten() for signs, _ in signs_of(batch)])
 
     crossings = 0

@@ -6,16 +6,17 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear
-from grokmetrics.models._pairs import PairModel, pair_rows
+from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
 
 
 class EmbeddingMLP(PairModel):
-    """`readout(relu(hidden([embed(a), embed(b)])))`, with torch's default initialisation.
+    """`readout(relu(hidden([embed(a), embed(b)])))`, with torch's default initialization.
 
-    The first layer is linear, so it is applied to the table's `modulus` rows and the results
-    are gathered: the same function as concatenating, for a fraction of the arithmetic. Forward
-    hooks on `hidden` and `activation` see the true (n, hidden_dim) pre-activations and
-    activations. `embed` is read, not called, so hooks on it do not fire.
+    Its sites are `embed` (n, 2, embed_dim), `hidden` and `activation` (n, hidden_dim), and
+    `readout`. Each is a stock torch module, which you may call, hook, prune or replace.
+
+    While none is hooked or changed, the first layer is applied to the table's `modulus` rows and
+    the results are gathered: the same function, for a fraction of the arithmetic.
 
     Source: Mahapatra (2026), "The fading slate".
 
@@ -31,26 +32,22 @@ class EmbeddingMLP(PairModel):
         super().__init__()
         self.modulus = checks.integer("modulus", modulus, 2)
         self.embed = nn.Embedding(modulus, checks.integer("embed_dim", embed_dim, 1))
-        self.hidden = _PairLinear(2 * embed_dim, checks.integer("hidden_dim", hidden_dim, 1))
+        self.hidden = nn.Linear(2 * embed_dim, checks.integer("hidden_dim", hidden_dim, 1))
         self.activation = nn.ReLU()
-        self.readout = _Linear(hidden_dim, modulus)
+        self.readout = nn.Linear(hidden_dim, modulus)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
         rows = pair_rows(inputs, self.modulus)
-        logits: Tensor = self.readout(self.activation(self.hidden(self.embed.weight, rows)))
+        if are_untouched(self.embed, self.hidden) and self.hidden.bias is not None:
+            halves = torch.cat(self.hidden.weight.chunk(2, dim=1))
+            width = self.hidden.out_features
+            per_token = linear(self.embed.weight, halves, F.pad(self.hidden.bias, (0, width)))
+            hidden = gather_sum(per_token.view(-1, width), rows)
+        else:
+            hidden = self.hidden(self.embed(inputs.long()).flatten(1))
+        neurons = self.activation(hidden)
+        if are_untouched(self.readout):
+            return linear(neurons, self.readout.weight, self.readout.bias)
+        logits: Tensor = self.readout(neurons)
         return logits
-
-
-class _PairLinear(nn.Linear):
-    """A linear layer on two concatenated rows of a table, which it never concatenates."""
-
-    def forward(self, table: Tensor, rows: Tensor) -> Tensor:  # type: ignore[override]
-        halves = torch.cat(self.weight.chunk(2, dim=1))
-        per_token = linear(table, halves, F.pad(self.bias, (0, self.out_features)))
-        return gather_sum(per_token.view(-1, self.out_features), rows)
-
-
-class _Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)

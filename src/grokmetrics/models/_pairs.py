@@ -5,6 +5,10 @@ from torch import Tensor, nn
 
 from grokmetrics.models._kernels import is_eager_cpu
 
+_STOCK = (nn.Linear, nn.Embedding, nn.Identity, nn.Softmax)
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_OPTIONS = ("forward", "max_norm", "sparse", "scale_grad_by_freq")
+
 
 class PairModel(nn.Module):
     """What both models tell `train`, and any other model may."""
@@ -15,6 +19,19 @@ class PairModel(nn.Module):
     def check_inputs(self, inputs: Tensor) -> None:
         """Raises ValueError unless these are pairs (n, 2) of this model's tokens."""
         pair_rows(inputs, self.modulus)
+
+
+def are_untouched(*modules: nn.Module) -> bool:
+    """Whether each is a stock module that nobody watches, so that a shortcut may pass it by."""
+    everywhere = vars(nn.modules.module)
+    if any(everywhere[f"_global{kind}"] for kind in _HOOKS):
+        return False
+    for module in modules:
+        state = vars(module)
+        has_options = state.get("padding_idx") is not None or any(map(state.get, _OPTIONS))
+        if type(module) not in _STOCK or has_options or any(state[kind] for kind in _HOOKS):
+            return False
+    return True
 
 
 def pair_rows(pairs: Tensor, modulus: int) -> Tensor:

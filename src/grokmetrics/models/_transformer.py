@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear
-from grokmetrics.models._pairs import PairModel, pair_rows
+from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
 
 
 class OneLayerTransformer(PairModel):
@@ -16,10 +16,13 @@ class OneLayerTransformer(PairModel):
     and the readout is untied. Weights start normal with deviation `1 / sqrt(embed_dim)`.
     `embed.weight` has `modulus + 1` rows, of which the last is "=".
 
-    Only the last position is computed. Its query is the same for every input, so scores and
-    values are tables over (token, position), and everything linear is applied to those tables
-    before they are gathered. Forward hooks on `activation` see the true (n, hidden_dim)
-    pre-activations and activations; the other submodules are read, not called.
+    Only the last position is computed. Besides its layers, the sites are `attention`
+    (n, heads, 3), `head_outputs` (n, heads, width), `residual_mid`, `activation` and
+    `residual_out`. Each is a stock torch module, which you may call, hook, prune or replace.
+
+    While none but `activation` is hooked or changed, a shortcut gives the same function. The query
+    is the same for every input, so scores and values are tables over (token, position), and
+    everything linear is applied to those tables before they are gathered.
 
     Source: Nanda et al. (2023), "Progress measures for grokking via mechanistic
     interpretability", arXiv:2301.05217.
@@ -47,16 +50,37 @@ class OneLayerTransformer(PairModel):
         self.activation = nn.ReLU()
         self.mlp_out = nn.Linear(hidden_dim, embed_dim)
         self.readout = nn.Linear(embed_dim, modulus, bias=False)
+        self.attention, self.head_outputs = nn.Softmax(-1), nn.Identity()
+        self.residual_mid, self.residual_out = nn.Identity(), nn.Identity()
         for name, parameter in self.named_parameters():
             nn.init.normal_(parameter, std=0 if name.endswith("bias") else embed_dim**-0.5)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
+        rows = pair_rows(inputs, self.modulus)
+        passed_by = [module for name, module in self.named_children() if name != "activation"]
+        unbiased = (self.query, self.key, self.value, self.output, self.readout)
+        if are_untouched(*passed_by) and all(layer.bias is None for layer in unbiased):
+            return self._from_tables(rows)
+        tokens = F.pad(inputs.long(), (0, 1), value=self.modulus)
+        stream = self.embed(tokens) + self.position(torch.arange(3, device=tokens.device))
+        query = self.query(stream[:, -1]).unflatten(1, (self.heads, -1))
+        key, value = (f(stream).unflatten(2, (self.heads, -1)) for f in (self.key, self.value))
+        attention = self.attention(
+            torch.einsum("nhd,nthd->nht", query, key) / query.shape[2] ** 0.5
+        )
+        heads = self.head_outputs(torch.einsum("nht,nthd->nhd", attention, value))
+        stream = self.residual_mid(stream[:, -1] + self.output(heads.flatten(1)))
+        stream = self.residual_out(stream + self.mlp_out(self.activation(self.mlp_in(stream))))
+        logits: Tensor = self.readout(stream)
+        return logits
+
+    def _from_tables(self, operand_rows: Tensor) -> Tensor:
         embed, position, heads = self.embed.weight, self.position.weight, self.heads
         equals = embed[-1] + position[2]
         # "=" comes first, so that a token past the modulus falls off the table's end.
         tokens = torch.cat([equals[None], (embed[:-1, None] + position[:2]).flatten(0, 1)])
-        rows = F.pad(pair_rows(inputs, self.modulus) + 1, (1, 0))  # (n, 3)
+        rows = F.pad(operand_rows + 1, (1, 0))  # (n, 3)
 
         query = (self.query.weight @ equals).view(heads, 1, -1) / (len(equals) // heads) ** 0.5
         scores = tokens @ (query @ self.key.weight.view(heads, -1, len(equals)))[:, 0].T

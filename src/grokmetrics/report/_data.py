@@ -41,7 +41,11 @@ def run_data(history: History) -> dict[str, Any]:
     if not frames:
         frames = _frames(history, None)
     recorded = [
-        {"name": name, "step": step, **{k: _listed(v) for k, v in curve._asdict().items()}}
+        {
+            "name": name,
+            "step": step,
+            **{k: _listed(v) for k, v in zip(curve._fields, curve, strict=True)},
+        }
         for name, (step, curve) in ablations(history).items()
     ]
     return {"curves": curves, "frames": frames, "ablations": recorded}

@@ -19,7 +19,12 @@ def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:
         name = column.removesuffix("_keep_control")
         fields = [f"{name}_{field}" for field in AblationCurve._fields]
         if all(field in history for field in fields):
-            curve = AblationCurve(*(history.series(field)[1][-1] for field in fields))
+            extras = {
+                e: history.series(f"{name}_{e}")[1][-1]
+                for e in AblationCurve.extras
+                if f"{name}_{e}" in history
+            }
+            curve = AblationCurve(*(history.series(field)[1][-1] for field in fields), **extras)
             curves[name] = int(history.series(column)[0][-1]), curve
     return curves
 

@@ -3,6 +3,6 @@
 from grokmetrics.tracking._replay import replay
 from grokmetrics.tracking._schedule import Schedule, log_spaced
 from grokmetrics.tracking._snapshot import snapshot
-from grokmetrics.tracking._tracker import Tracker, share_size
+from grokmetrics.tracking._tracker import Tracker
 
-__all__ = ["Schedule", "Tracker", "log_spaced", "replay", "share_size", "snapshot"]
+__all__ = ["Schedule", "Tracker", "log_spaced", "replay", "snapshot"]

@@ -56,7 +56,7 @@ class Occasions:
         """Before a row is stored at `step`: the held rows that have proved to be occasions."""
         if not self._held or self._held[0][0] == step:
             return []
-        stopped = self._stopped_before(step)
+        stopped = self._stopped_before(step) | self._occasional_until.keys()
         if self._held[-1][0] < step - 1:  # the loop skips steps, and so does nothing at every one
             stopped = set(self._last_passed)
         held, self._held = self._held, []

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from grokmetrics._support import checks
-from grokmetrics.measures import EmbeddingTable, circle, fourier_power
+from grokmetrics.measures import EmbeddingTable, circle
 
 
 def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module], dict[str, Any]]:
@@ -28,10 +28,13 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
     checks.integer("circles", circles, 1)
 
     def measure(model: nn.Module) -> dict[str, Any]:
-        matrix = table(model)
-        power = fourier_power(matrix)
-        strongest = (power[1:].argsort(descending=True, stable=True)[:circles] + 1).tolist()
-        points = torch.stack([circle(matrix, frequency) for frequency in strongest])
+        matrix, basis = table.read(model), table.basis
+        power = basis.power(matrix)
+        order = basis.varying_power(matrix).argsort(descending=True, stable=True)
+        strongest = (order[:circles] + basis.components.start).tolist()
+        points = torch.stack([circle(matrix, each, basis=basis) for each in strongest])
+        if basis == "log":  # in the order of `table(model)`, without zero
+            power, points = power[:-1], points[:, basis.tokens]
         # Four decimals are plenty to draw, and keep logs small.
         return {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
 

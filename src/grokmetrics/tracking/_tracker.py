@@ -17,7 +17,7 @@ from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import Weights, evaluating, unwrap
 from grokmetrics._support.tensors import is_writer
 from grokmetrics.history import History, LogFile, flattened
-from grokmetrics.measures import EmbeddingTable, Evaluation, wave_share, weight_norm
+from grokmetrics.measures import EmbeddingTable, Evaluation, table_columns, weight_norm
 from grokmetrics.tracking._occasions import Occasions
 from grokmetrics.tracking._schedule import Schedule
 from grokmetrics.tracking._updates import UpdateWatch
@@ -36,7 +36,7 @@ class Tracker:
     Args:
         model: Any module, also under `torch.compile`, DDP or FSDP2, or a state dict.
         embedding: Adds the table's `wave_share`, of the five strongest waves. A table with five
-            waves or fewer takes half of them.
+            waves or fewer takes half of them. In a basis without waves, it adds `concentration`.
         measures: Functions of the model, by column name. One that returns a mapping or a named
             tuple fills a column `name_key` for each entry.
         every: Measure every this many steps, or at the steps given. If your loop skips such a
@@ -165,8 +165,12 @@ class Tracker:
         """Whether a measure fills this column, so that a loop should keep its own value out."""
         if self._measured_names is not None:
             return name in self._measured_names
-        scores = (f"{each}_{field}" for each in self.measures for field in Evaluation._fields)
-        share = ["wave_share"] if self.embedding else []
+        scores = (
+            f"{each}_{field}"
+            for each in self.measures
+            for field in (*Evaluation._fields, *Evaluation.extras)
+        )
+        share = ["wave_share", "concentration"] if self.embedding else []
         return name in ("weight_norm", *share, *self.measures, *scores)
 
     def state_dict(self) -> dict[str, Any]:
@@ -233,8 +237,8 @@ class Tracker:
             return {}
         model = unwrap(self.model) if isinstance(self.model, nn.Module) else self.model
         row: dict[str, Any] = {"weight_norm": weight_norm(model)}
-        if self.embedding is not None and (k := share_size(len(matrix := self.embedding(model)))):
-            row["wave_share"] = wave_share(matrix, k)
+        if self.embedding is not None:
+            row |= table_columns(next(self.embedding.stream(model)), self.embedding.basis)
         if self._updates is not None:
             row |= self._updates.take()
         if self.measures:
@@ -246,9 +250,3 @@ class Tracker:
                     raise ValueError(f'Two values are named "{name}". Rename one of them.')
         self._measured_step, self._measured_names = step, set(row)
         return row
-
-
-def share_size(rows: int) -> int:
-    """The waves in a tracked share. It is never all of them, whose share could only be 1."""
-    waves = rows // 2
-    return 5 if waves > 5 else waves // 2

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from grokmetrics.data import Examples
+from grokmetrics.tasks import Examples
 
 _WARM_UP_STEPS = 3
 

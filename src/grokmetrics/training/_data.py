@@ -10,32 +10,25 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import device_of, unwrap
-from grokmetrics._support.tensors import as_tensor
-from grokmetrics.data import Examples, Task
-from grokmetrics.measures import EmbeddingTable
+from grokmetrics.measures import EmbeddingTable, aligned_labels
+from grokmetrics.tasks import Examples, Task
 
 
-def examples_for(model: nn.Module, data: Task) -> dict[str, Examples]:
+def examples_for(model: nn.Module, task: Task) -> dict[str, Examples]:
     device, sets = device_of(model, torch.device("cpu")), {}
-    for name in ("train", "test"):
-        part = getattr(data, name, None)
-        if not isinstance(part, tuple | list) or len(part) != 2:
-            found = type(part).__name__
-            raise TypeError(f"data.{name} is a {found}. Pass a pair: inputs and labels.")
-        inputs, labels = map(as_tensor, part)
+    for name, (inputs, labels) in (("train", task.train), ("test", task.test)):
         if hasattr(unwrap(model), "check_inputs"):  # on a GPU, a bad token would abort the process
             unwrap(model).check_inputs(inputs.cpu())  # type: ignore[operator]
-        sets[name] = Examples(inputs.to(device), labels.to(device))
+        sets[name] = Examples(inputs.to(device), aligned_labels(model, inputs, labels).to(device))
     return sets
 
 
-def declared_table(model: nn.Module, data: Task) -> EmbeddingTable | None:
+def declared_table(model: nn.Module, task: Task) -> EmbeddingTable | None:
     """The table that a model names as its `token_table`. It is never guessed."""
-    name = getattr(unwrap(model), "token_table", None)
-    modulus, basis = getattr(data, "modulus", None), getattr(data, "basis", None)
-    if not isinstance(name, str) or modulus is None or basis is None:
+    name, basis, layout = getattr(unwrap(model), "token_table", None), task.basis, task.layout
+    if not isinstance(name, str) or basis is None or layout is None:
         return None
-    return EmbeddingTable(name, modulus, offset=0, basis=basis)
+    return EmbeddingTable(name, basis.size, rows=layout.tokens[0].tolist(), basis=basis)
 
 
 def batches(examples: Examples, size: int | None, seed: int, done: int) -> Iterator[Examples]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
+SCORES = ("train_loss", "train_accuracy", "test_loss", "test_accuracy", "test_margin_score")
+
 in_sweep = ContextVar("in_sweep", default=False)
 
 
@@ -20,8 +22,9 @@ class Progress:
         self._bar.update()
 
     def show(self, row: Mapping[str, float]) -> None:
-        accuracies = f"train {row['train_accuracy']:.3f}, test {row['test_accuracy']:.3f}"
-        self._bar.set_postfix_str(accuracies, refresh=False)
+        kind, form = ("accuracy", ".3f") if "test_accuracy" in row else ("loss", ".3g")
+        scores = f"train {row[f'train_{kind}']:{form}}, test {row[f'test_{kind}']:{form}}"
+        self._bar.set_postfix_str(scores, refresh=False)
 
     def __enter__(self) -> Self:
         return self

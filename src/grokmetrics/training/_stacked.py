@@ -10,14 +10,20 @@ from torch.optim import Optimizer
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating, logits_of
 from grokmetrics._support.tensors import float64
-from grokmetrics.data import Examples, Task
 from grokmetrics.history import History
-from grokmetrics.measures import EmbeddingTable, Loss, summed_scores, wave_shares
+from grokmetrics.measures import (
+    EmbeddingTable,
+    Loss,
+    Objective,
+    mean_scores,
+    summed_scores,
+    table_columns,
+)
 from grokmetrics.optim import layers
-from grokmetrics.tracking import Schedule, share_size
+from grokmetrics.tasks import Examples, Task
+from grokmetrics.tracking import Schedule
 from grokmetrics.training._data import declared_table, examples_for
-from grokmetrics.training._losses import loss_function
-from grokmetrics.training._progress import Progress
+from grokmetrics.training._progress import SCORES, Progress
 from grokmetrics.training._update import updater
 
 # These look at a whole tensor, and so would mix the models.
@@ -46,6 +52,9 @@ def train_stacked(
             own, as SGD, Adam and the decay wrappers do.
         tasks: One for each model, with equal numbers of examples. Batches are full.
 
+    Returns:
+        Each model's `History`.
+
     Examples:
         >>> from grokmetrics import EmbeddingMLP, modular_addition
         >>> models = [EmbeddingMLP(11) for _ in range(3)]
@@ -59,7 +68,7 @@ def train_stacked(
     if len({(task.train[0].shape, task.test[0].shape, task.basis) for task in tasks}) > 1:
         raise ValueError("tasks differ in size or basis. Stack only tasks that agree in both.")
     steps, schedule = checks.integer("steps", steps, 0), Schedule(every)
-    stack, criterion = _Stack(models), loss_function(loss)
+    stack, criterion = _Stack(models), Objective(tasks[0].train.labels, loss)
     optimizer = make_optimizer(stack.parameters())
     for name in {type(layer).__name__ for layer in layers(optimizer)} & _NOT_ELEMENTWISE:
         raise ValueError(f"make_optimizer uses {name}, which would mix the models. Use sweep.")
@@ -69,7 +78,7 @@ def train_stacked(
 
     def objective(batch: Examples) -> Tensor:
         # The sum of the models' means gives each the gradient that it would have alone.
-        losses: Tensor = torch.vmap(criterion, 1)(stack(batch.inputs), batch.labels)
+        losses: Tensor = torch.vmap(criterion.loss, 1)(stack(batch.inputs), batch.labels)
         return losses.sum()
 
     update = updater(objective, optimizer, None, cuda_graph=cuda_graph)
@@ -80,7 +89,7 @@ def train_stacked(
                 update(examples["train"])
                 bar.advance()
             if step in (0, steps) or schedule.is_due(step):
-                row = stack.measure(examples, table, None if loss == "cross_entropy" else criterion)
+                row = stack.measure(examples, table, criterion)
                 rows[step] = {name: values.cpu() for name, values in row.items()}
                 bar.show({name: values.mean().item() for name, values in rows[step].items()})
     stack.copy_to(models)
@@ -94,7 +103,7 @@ def train_stacked(
 
 def _side_by_side(sets: list[Examples]) -> Examples:
     inputs, labels = (torch.stack(part, 1) for part in zip(*sets, strict=True))
-    return Examples(inputs, labels.long())
+    return Examples(inputs, labels)
 
 
 class _Stack(nn.Module):
@@ -120,23 +129,30 @@ class _Stack(nn.Module):
         return logits
 
     def measure(
-        self, examples: dict[str, Examples], table: EmbeddingTable | None, loss: Loss | None
+        self, examples: dict[str, Examples], table: EmbeddingTable | None, objective: Objective
     ) -> dict[str, Tensor]:
         """The standard columns, each (models,)."""
         row: dict[str, Tensor] = {}
         with evaluating(self), randomness.preserved():
             for name, (inputs, labels) in examples.items():
-                logits = self(inputs)
-                mean_loss, accuracy, _ = summed_scores(logits, labels) / len(labels)
-                own_loss = mean_loss if loss is None else torch.vmap(loss, 1)(logits, labels)
-                row |= {f"{name}_loss": own_loss, f"{name}_accuracy": accuracy}
+                outputs = self(inputs)
+                if not objective.is_regression:
+                    logits, classes = objective.as_classes(outputs, labels)
+                    means = mean_scores(summed_scores(logits, classes), len(labels))
+                    fields = ("loss", "accuracy", "margin", "margin_score")
+                    row |= {
+                        f"{name}_{f}": v
+                        for f, v in zip(fields, means, strict=True)
+                        if f"{name}_{f}" in SCORES
+                    }
+                if not objective.is_plain_cross_entropy:
+                    row[f"{name}_loss"] = torch.vmap(objective.loss, 1)(outputs, labels)
             flat = torch.cat([weight.reshape(len(weight), -1) for weight in self.weights], 1)
             row["weight_norm"] = float64(flat).norm(dim=1)
             if table is not None:
                 (block,) = table.blocks(self._template[0])
                 matrices = self.weights[self.names.index(block.name)][:, block.rows]
-                if k := share_size(matrices.shape[1]):
-                    row["wave_share"] = wave_shares(matrices, k)
+                row |= table_columns(matrices, table.basis)
         return row
 
     @torch.no_grad()

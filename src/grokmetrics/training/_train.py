@@ -9,15 +9,14 @@ from torch.optim.lr_scheduler import LRScheduler
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import logits_of
-from grokmetrics.data import Examples, Task
 from grokmetrics.history import History
-from grokmetrics.measures import Loss, evaluate
+from grokmetrics.measures import Loss, Objective, evaluate, position_for
+from grokmetrics.tasks import Examples, Task, as_task
 from grokmetrics.tracking import Tracker
 from grokmetrics.training._checkpoint import Checkpoint
 from grokmetrics.training._data import batches, declared_table, examples_for
 from grokmetrics.training._experiment import Experiment
-from grokmetrics.training._losses import loss_function
-from grokmetrics.training._progress import Progress
+from grokmetrics.training._progress import SCORES, Progress
 from grokmetrics.training._stopping import has_diverged, should_stop
 from grokmetrics.training._update import updater
 
@@ -42,23 +41,26 @@ def train(
     cuda_graph: bool = False,
     progress: bool = True,
 ) -> History:
-    """Trains a classifier on its own device, and returns the run's history.
+    """Trains a model on its own device, and returns the run's history.
 
-    Step 0, every due step and the last get a row: loss and accuracy on both sets, the norm, and
-    the wave share in the task's basis if the model names its `token_table`, as ours do. After
-    Ctrl-C, or a row with a non-finite training loss, it warns and returns the rows so far.
+    Step 0, every due step and the last get a row: loss and accuracy on both sets, the test margin
+    score, the norm, and the wave share or concentration if the model names its `token_table`, as
+    ours do. A regression has no accuracy. After Ctrl-C,
+    or a row with a non-finite training loss, it warns and returns the rows so far.
 
     Args:
         model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
         optimizer: Any torch optimizer, or a wrapper.
-        data: Anything with `.train` and `.test`, each a pair of inputs and labels (n,).
+        data: A `Task`, or anything with `.train` and `.test`, each a pair of inputs and labels.
         steps: The number of updates.
         every: The steps between rows. With a `tracker`, give it to the tracker instead.
         batch_size: None for the full batch.
         seed: Orders the mini-batches, anew in each epoch.
         loss: "cross_entropy", "cross_entropy64" (computed in float64), "mse" (against one-hot
-            labels), or a function of logits and labels.
-        position: The position to read, for a model that returns logits for each.
+            labels), or a function of logits and labels. For float targets, every name means the
+            squared error.
+        position: The position to read, for a model that returns logits for each. By default, the
+            task's.
         scheduler: Stepped after every update.
         tracker: Your own, for more measures, a log file or loggers.
         checkpoint: A file to save to, and to resume from if it exists. A run resumes bit for
@@ -70,6 +72,9 @@ def train(
         cuda_graph: Replay the update as a CUDA graph. It needs the full batch, a capturable
             optimizer, and a model whose forward pass does the same thing every time.
         progress: Show a bar with the live accuracies.
+
+    Returns:
+        The tracker's `History`.
 
     Raises:
         ValueError: If the checkpoint is another experiment's. The message says what differs.
@@ -84,7 +89,10 @@ def train(
         (array([  0, 100, 150]), array([1., 1.]))
     """
     steps, seed = checks.integer("steps", steps, 0), checks.integer("seed", seed, 0)
-    criterion, examples = loss_function(loss), examples_for(model, data)
+    data = as_task(data)
+    criterion, examples = Objective(data.train.labels, loss), examples_for(model, data)
+    with randomness.preserved():
+        read_at = position_for(model, data) if position is None else position
     tracker = _tracker_for(model, optimizer, data, tracker, every)
     if cuda_graph and (batch_size is not None or tracker.optimizer is not None):
         raise ValueError(
@@ -92,13 +100,13 @@ def train(
         )
 
     def objective(batch: Examples) -> Tensor:
-        return criterion(logits_of(model(batch.inputs), position), batch.labels.long())
+        return criterion.loss(logits_of(model(batch.inputs), read_at), batch.labels)
 
     def scores() -> dict[str, float]:
-        return _scores(model, examples, position, None if loss == "cross_entropy" else criterion)
+        return _scores(model, examples, read_at, loss)
 
     update = updater(objective, optimizer, scheduler, cuda_graph=cuda_graph)
-    arguments = dict(data=examples, loss=loss, batch_size=batch_size, seed=seed, position=position)  # noqa: C408
+    arguments = dict(data=examples, loss=loss, batch_size=batch_size, seed=seed, position=read_at)  # noqa: C408
     experiment = Experiment(model, optimizer, scheduler, tracker, arguments, scores)
     saved = Checkpoint(checkpoint, checkpoint_every, experiment)
     done, last = saved.restore(steps, stop_early, ignore)
@@ -125,14 +133,14 @@ def train(
 
 
 def _scores(
-    model: nn.Module, examples: dict[str, Examples], position: int | None, loss: Loss | None
+    model: nn.Module, examples: dict[str, Examples], position: int | None, loss: str | Loss
 ) -> dict[str, float]:
     row: dict[str, float] = {}
     with randomness.preserved():
         for name, (inputs, labels) in examples.items():
             score = evaluate(model, inputs, labels, position=position, loss=loss)
-            row |= {f"{name}_loss": score.loss, f"{name}_accuracy": score.accuracy}
-    return row
+            row |= {f"{name}_{field}": value for field, value in score.columns().items()}
+    return {name: value for name, value in row.items() if name in SCORES}
 
 
 def _record(tracker: Tracker, step: int, scores: dict[str, float]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from grokmetrics.data import Examples
+from grokmetrics.tasks import Examples
 from grokmetrics.training._cuda_graph import graphed
 
 

@@ -1,19 +1,21 @@
 """Where a model keeps its residues."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import Weights, resolve
-from grokmetrics._support.tensors import whole
-from grokmetrics.measures._basis import Basis, residue_order
+from grokmetrics._support.modules import BATCH_SIZE, Weights, resolve
+from grokmetrics._support.tensors import Array, is_sharded, whole
+from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.sites._site import Edit, Site
 
 
 class Block(NamedTuple):
-    """One run of residues: `tensor.index_select(axis, rows)`, in the basis's order."""
+    """One run of residues: `tensor.index_select(axis, rows)`."""
 
     name: str
     tensor: Tensor
@@ -24,7 +26,7 @@ class Block(NamedTuple):
         return source.movedim(self.axis, 0)[self.rows].reshape(len(self.rows), -1)
 
 
-class EmbeddingTable:
+class EmbeddingTable(Site):
     """Says where the residues live. `table(model)` is then their matrix (modulus, width).
 
     It never guesses, since a wrong guess gives a plausible wrong number. It also reads a state
@@ -32,14 +34,15 @@ class EmbeddingTable:
 
     Args:
         name: The parameter's name, or several names where each operand has a table.
-        modulus: The number of residues.
+        modulus: The number of residues, group elements or input bits.
         axis: The axis that runs over tokens. Needed unless the parameter is an `nn.Embedding`'s,
             or exactly one axis has the length `modulus`.
         offset: The index of residue 0, or several where each operand has its own rows. Needed
             unless the axis has exactly `modulus` entries.
         rows: In place of `offset`, the index of each residue in turn: token ids, say.
-        basis: "log" for multiplication and division. The matrix then has `modulus - 1` rows:
-            zero is left out, and the rest are sorted by powers of the smallest primitive root.
+        basis: The task's `Basis`, or "plain", or "log" for multiplication and division. In the log
+            basis `table(model)` has `modulus - 1` rows: zero is left out, and the rest are sorted
+            by powers of the smallest primitive root. `table.read(model)` is always in token order.
 
     Several names or offsets give their matrices side by side, so that their powers add.
 
@@ -60,14 +63,14 @@ class EmbeddingTable:
         axis: int | None = None,
         offset: int | Sequence[int] | None = None,
         rows: Iterable[int] | None = None,
-        basis: Basis = "plain",
+        basis: BasisLike = "plain",
     ) -> None:
-        self.name, self.axis, self.offset, self.basis = name, axis, offset, basis
+        self.name, self.axis, self.offset = name, axis, offset
         self.modulus = checks.integer("modulus", modulus, 2)
         self._names = [name] if isinstance(name, str) or not isinstance(name, Sequence) else name
         if not self._names or not all(isinstance(each, str) for each in self._names):
             raise TypeError(f'name is a {type(name).__name__}. Pass a name such as "embed.weight".')
-        order = torch.tensor(residue_order(self.modulus, basis))
+        self.basis, order = as_basis(basis, self.modulus), torch.arange(self.modulus)
         if rows is None:
             offsets = offset if isinstance(offset, Sequence) else [offset or 0]
             self._rows = [order + checks.integer("offset", each, 0) for each in offsets]
@@ -80,23 +83,43 @@ class EmbeddingTable:
                     f"rows has {len(ids)} entries, {len(set(ids))} of them distinct. "
                     f"Pass a row of its own for each of the {modulus} residues."
                 )
-            self._rows = [torch.tensor(ids)[order]]
+            self._rows = [torch.tensor(ids)]
         self._is_placed = rows is not None or offset is not None
         if len(torch.cat(self._rows).unique()) != len(order) * len(self._rows):
             raise ValueError(f"offset is {offset}. Pass offsets at least {modulus} apart.")
 
     def __call__(self, model: Weights) -> Tensor:
         """A copy of the residues' vectors, (modulus, width). Under FSDP2, call on every rank."""
+        matrix = _side_by_side(self.blocks(model))
+        return matrix[self.basis.tokens] if self.basis == "log" else matrix
+
+    @override
+    def stream(
+        self, model: Weights, inputs: Array | None = None, *, batch_size: int = BATCH_SIZE
+    ) -> Iterator[Tensor]:
+        yield _side_by_side(self.blocks(model))
+
+    @override
+    def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
         blocks = self.blocks(model)
-        return torch.cat([block.read(whole(block.tensor.detach())) for block in blocks], dim=1)
+        if any(is_sharded(block.tensor) for block in blocks):
+            raise ValueError("model is sharded. Load its full state dict into an unsharded model.")
+        original = _side_by_side(blocks)
+        _overwrite(blocks, edit(original.clone()))
+        return lambda: _overwrite(blocks, original)
+
+    @override
+    def basis_of(self, values: Tensor) -> tuple[Basis, int]:
+        return self.basis, 0
 
     def __repr__(self) -> str:
         return (
             f"EmbeddingTable({self.name!r}, {self.modulus}, axis={self.axis}, "
-            f"offset={self.offset}, basis={self.basis!r})"
+            f"offset={self.offset}, basis={self.basis.name!r})"
         )
 
     def blocks(self, model: Weights) -> list[Block]:
+        """Where the rows are in this model. It raises if they are not."""
         if isinstance(model, Mapping):
             tensors = model
         else:
@@ -142,10 +165,12 @@ class EmbeddingTable:
         return axis
 
 
-@torch.no_grad()
-def overwrite(blocks: Sequence[Block], matrix: Tensor) -> None:
-    """The inverse of reading a table. Only ever called on the library's own copy of a model."""
+def _side_by_side(blocks: Sequence[Block]) -> Tensor:
+    return torch.cat([block.read(whole(block.tensor.detach())) for block in blocks], dim=1)
+
+
+def _overwrite(blocks: Sequence[Block], matrix: Tensor) -> None:
     widths = [block.tensor.numel() // block.tensor.shape[block.axis] for block in blocks]
     for block, part in zip(blocks, matrix.split(widths, dim=1), strict=True):
-        target = block.tensor.movedim(block.axis, 0)
+        target = block.tensor.data.movedim(block.axis, 0)
         target[block.rows] = part.reshape(-1, *target.shape[1:]).to(target)

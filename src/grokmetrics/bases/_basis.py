@@ -1,0 +1,216 @@
+"""A transform, and which token is which of its rows."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from grokmetrics._support import checks, randomness
+from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, float64
+from grokmetrics.bases._cyclic import Cyclic
+from grokmetrics.bases._tables import MAX_CYCLIC_ORDER, Labeling, group_in
+from grokmetrics.bases._transform import Coordinates, Transform
+
+Role = Literal["first", "second", "answer"]
+
+
+class Basis:
+    """Splits functions on some tokens into orthogonal components.
+
+    For addition, component k is the wave of frequency k. For any other group, the components are
+    its irreducible representations over the reals. Component 0 is the constant. Make one with
+    `cyclic`, `from_table` or `coordinates`, or take a task's `basis`.
+
+    Every method takes a matrix (size, width) with one row for each token, in the tokens' order.
+
+    Attributes:
+        size: The number of tokens.
+        dimensions: Each component's dimension. They sum to `size`.
+        components: Those that are ranked and ablated. That leaves out the constant, and in
+            multiplication and division the last component, which is the token 0 alone.
+        name: "plain" or "log" for waves in the plain or the discrete-log order, else "cyclic",
+            "group" or "coordinates". A basis compares equal to its name.
+
+    Examples:
+        >>> Basis.cyclic(6).dimensions
+        [1, 2, 2, 1]
+        >>> from grokmetrics import group_task
+        >>> group_task("A5").basis.dimensions
+        [1, 9, 9, 16, 25]
+    """
+
+    def __init__(self, transform: Transform, labeling: Labeling, size: int, name: str) -> None:
+        self._transform, self._labeling, self.size, self.name = transform, labeling, size, name
+        self.tokens = labeling.first
+        self._is_in_order = torch.equal(self.tokens, torch.arange(size))
+        self._spare = torch.arange(size)[~torch.isin(torch.arange(size), self.tokens)]
+        count = int(transform.component_of.max()) + 1
+        self.component_of = torch.cat([transform.component_of, torch.full_like(self._spare, count)])
+        self.dimensions: list[int] = self.component_of.bincount().tolist()
+        self.components = range(int(transform.has_constant), count)
+
+    @classmethod
+    def cyclic(cls, n: int) -> "Basis":
+        """The waves on the tokens 0 to n - 1, for addition modulo n."""
+        tokens = torch.arange(checks.integer("n", n, 2))
+        return cls(Cyclic(n), Labeling(tokens, tokens, tokens), n, "plain")
+
+    @classmethod
+    def coordinates(cls, n: int, *, block: int = 1) -> "Basis":
+        """Component i is row i: an input bit or a neuron. With `block`, it is a whole head."""
+        transform = Coordinates(checks.integer("n", n, 2), checks.integer("block", block, 1))
+        rows = torch.arange(n * block)
+        return cls(transform, Labeling(rows, rows, rows), n * block, "coordinates")
+
+    @classmethod
+    def from_table(cls, answers: Array) -> "Basis":
+        """The basis of the group that a table of answers is, in any labeling.
+
+        That covers subtraction, 2a + 3b and shuffled tokens, and multiplication and division,
+        whose zero is set aside. A cyclic group may have up to 4,096 elements, and any other 1,024.
+
+        Args:
+            answers: Integers (n, n), indexed [a, b]. A pair that has no answer holds -1.
+
+        Raises:
+            ValueError: If the table is no group's, as that of a² + b² is not.
+        """
+        table = as_tensor(answers).cpu()
+        if table.ndim != 2 or len(table) != table.shape[1] or table.is_floating_point():
+            raise ValueError(
+                f"answers are {table.dtype} of shape {tuple(table.shape)}. Pass integers (n, n)."
+            )
+        size = checks.integer("The length of answers", len(table), 2, MAX_CYCLIC_ORDER)
+        labels, ranks = table.long().unique(return_inverse=True)
+        transform, labeling = group_in(
+            table.long() if labels[-1] < size else ranks - int(labels[0] < 0)
+        )
+        if labeling.answer.max() >= size:
+            raise ValueError(f"answers has over {size} distinct values, and so no basis.")
+        return cls(transform, labeling, size, _name(transform, labeling.first, size))
+
+    def of(self, role: Role) -> "Basis":
+        """The same components, for the tokens of the second operand or of the answer.
+
+        A basis is the first operand's. The three differ only where, as in 2a + 3b, each has an
+        order of its own.
+        """
+        checks.one_of("role", role, Labeling._fields)
+        labeling = self._labeling._replace(first=getattr(self._labeling, role))
+        name = _name(self._transform, labeling.first, self.size)
+        return Basis(self._transform, labeling, self.size, name)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the components are alike, as waves and coordinates are."""
+        return self._transform.is_uniform
+
+    def answers(self) -> Tensor:
+        """The table of answers (size, size), with -1 for a pair outside the group."""
+        if (product := self._transform.product()) is None:
+            raise ValueError("basis is of coordinates, which have no answers. Pass a group's.")
+        first, second, answer = self._labeling
+        table = torch.full((self.size, self.size), -1)
+        table[first[:, None], second] = answer[product]
+        return table
+
+    def power(self, matrix: Array) -> Tensor:
+        """Each component's squared norm, (components,). They sum to the matrix's squared norm."""
+        rows = self._checked(matrix)
+        power = float64(self._transform.power(self._elements(rows)))
+        if len(self._spare):
+            spare = float64(rows[..., self._spare, :]).square().sum((-2, -1))
+            power = torch.cat([power, spare[..., None]], -1)
+        return power.to(rows.dtype)
+
+    def varying_power(self, matrix: Array) -> Tensor:
+        """The float64 power of `components` alone. For a constant matrix it is exactly 0."""
+        rows = self._elements(self._checked(matrix))
+        if self._transform.has_constant:
+            rows = rows - rows[..., :1, :]  # which leaves no rounding noise to be ranked
+        return self._transform.power(rows)[..., self.components.start :]
+
+    def coefficients(self, matrix: Array) -> Tensor:
+        """The matrix in orthonormal coordinates. Row i belongs to `component_of[i]`."""
+        rows = self._checked(matrix)
+        inside = self._transform.analyze(self._elements(rows))
+        return torch.cat([inside, rows[..., self._spare, :]], -2) if len(self._spare) else inside
+
+    def project(self, matrix: Array, components: Iterable[int]) -> Tensor:
+        """The part of the matrix that lies in these components."""
+        last = len(self.dimensions) - 1
+        chosen = [checks.integer("A component", each, 0, last) for each in components]
+        mask = torch.isin(self.component_of, torch.tensor(chosen, dtype=torch.long))
+        coefficients = self.coefficients(matrix)
+        return self._rows(coefficients * mask[:, None].to(coefficients.device))
+
+    def control(
+        self, matrix: Array, dimension: int, seed: int, avoid: Iterable[int] = ()
+    ) -> Tensor:
+        """The part of the matrix in a random subspace of this dimension, apart from the constant.
+
+        It is made of random waves or coordinates, and for any other group of random directions.
+        The components in `avoid` are drawn on last. For one seed, a larger subspace holds a
+        smaller.
+        """
+        coefficients, generator = self.coefficients(matrix), randomness.generator(seed)
+        start, count = self.components.start, len(self.components)
+        place = torch.full((len(self.dimensions),), 3 * count)
+        place[torch.randperm(count, generator=generator) + start] = torch.arange(count)
+        place[list(avoid)] += count
+        order = place[self.component_of].argsort(stable=True)
+        if self.is_uniform:
+            mask = torch.zeros(self.size, 1).index_fill_(0, order[:dimension], 1)
+            return self._rows(coefficients * mask.to(coefficients.device))
+        directions = torch.zeros(self.size, dimension, dtype=torch.float64)
+        done = 0
+        for tier in (0, 1):
+            slots = (place[self.component_of] // count == tier).nonzero()[:, 0]
+            needed = min(dimension - done, len(slots))
+            draws = torch.randn(len(slots), len(slots), generator=generator, dtype=torch.float64)
+            directions[slots, done : done + needed] = torch.linalg.qr(draws[:, :needed]).Q
+            done += needed
+        directions = directions.to(coefficients.dtype).to(coefficients.device)
+        return self._rows(directions @ (directions.T @ coefficients))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Basis):
+            return self.name == other if isinstance(other, str) else NotImplemented
+        same_tokens = all(map(torch.equal, self._labeling, other._labeling))
+        is_alike = (self.name, self.dimensions) == (other.name, other.dimensions) and same_tokens
+        return is_alike and (self.name != "group" or torch.equal(self.answers(), other.answers()))
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"<Basis {self.name!r} on {self.size} tokens, {len(self.dimensions)} components>"
+
+    def _checked(self, matrix: Array) -> Tensor:
+        rows = as_tensor(matrix)
+        if rows.ndim < 2 or rows.shape[-2] != self.size:
+            raise ValueError(
+                f"matrix has shape {tuple(rows.shape)}, but the basis has {self.size} tokens. "
+                f"Pass ({self.size}, width), with a row for each token."
+            )
+        return at_least_float32(rows) if rows.is_floating_point() else float64(rows)
+
+    def _elements(self, rows: Tensor) -> Tensor:
+        return rows if self._is_in_order else rows[..., self.tokens, :]
+
+    def _rows(self, coefficients: Tensor) -> Tensor:
+        inside = self._transform.synthesize(coefficients[..., : len(self.tokens), :])
+        if self._is_in_order:
+            return inside
+        rows = torch.cat([inside, coefficients[..., len(self.tokens) :, :]], -2)
+        return rows[..., torch.cat([self.tokens, self._spare]).argsort(), :]
+
+
+def _name(transform: Transform, tokens: Tensor, size: int) -> str:
+    if not isinstance(transform, Cyclic):
+        return "group" if transform.has_constant else "coordinates"
+    if torch.equal(tokens, torch.arange(size)):
+        return "plain"
+    is_log = len(tokens) == size - 1 and tokens[0] == 1
+    return "log" if is_log and torch.equal(tokens[:-1] * tokens[1] % size, tokens[1:]) else "cyclic"

@@ -1,0 +1,72 @@
+"""Ranking a checkpoint's matrices as token tables, with no model to experiment on."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from torch import Tensor
+
+from grokmetrics import measures
+from grokmetrics._support import checks
+from grokmetrics.bases import Basis, as_basis
+
+_MAX_TOKENS = 1024
+
+
+class Candidate(NamedTuple):
+    name: str
+    axis: int
+    modulus: int
+    basis: str
+    concentration: float
+    chance: float
+
+
+def ranked_tables(
+    weights: Mapping[str, Tensor], modulus: int | None = None, basis: Basis | None = None
+) -> list[Candidate]:
+    """Each matrix in its best reading, by how far its concentration lies above chance."""
+    best = []
+    for name, weight in weights.items():
+        if weight.ndim == 2 and min(weight.shape) > 1 and not measures.is_buffer(name, weight):
+            readings = [
+                each for each in _readings(name, weight, modulus, basis) if each.concentration >= 0
+            ]
+            best += sorted(readings, key=_shortfall)[:1]
+    return sorted(best, key=_shortfall)
+
+
+def _shortfall(candidate: Candidate) -> float:
+    return candidate.chance - candidate.concentration
+
+
+def _readings(
+    name: str, weight: Tensor, modulus: int | None, basis: Basis | None
+) -> Iterator[Candidate]:
+    """The tokens come first on either axis, and up to two others such as "=" may follow."""
+    for axis, length in enumerate(weight.shape):
+        sizes = (
+            range(max(length - 2, 5), min(length, _MAX_TOKENS) + 1)
+            if modulus is None
+            else [modulus]
+        )
+        for size in (size for size in sizes if size <= length):
+            rows = weight.movedim(axis, 0)[:size].float()
+            # Correlated columns count as fewer, and fewer columns are more uneven by chance.
+            centered = rows - rows.mean(0)
+            width = (centered.square().sum() ** 2 / (centered @ centered.T).square().sum()).item()
+            width = 1 / max(1 / width - 1 / size, 1 / rows.shape[1]) if width > 0 else 1
+            waves = [
+                as_basis("plain", size),
+                *([as_basis("log", size)] if size > 2 and checks.is_prime(size) else []),
+            ]
+            for each in waves if basis is None else [basis]:
+                value = measures.concentration(rows, basis=each).value
+                dimensions = tuple(each.dimensions[k] for k in each.components)
+                yield Candidate(
+                    name,
+                    axis,
+                    size,
+                    each.name,
+                    value,
+                    measures.chance_concentration(dimensions, width),
+                )

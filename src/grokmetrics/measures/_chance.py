@@ -1,0 +1,41 @@
+"""What a matrix of independent normal entries gives, whose components' powers are chi-squared."""
+
+import functools
+import math
+from collections import Counter
+
+import numpy as np
+
+
+@functools.lru_cache
+def chance_top_share(dimensions: tuple[int, ...], width: int, k: int) -> float:
+    from scipy import integrate, stats
+
+    # The substitution x = root² smooths a one-dimensional component's density at zero.
+    reach = stats.chi2.isf(1e-12 / len(dimensions), max(dimensions) * width)
+    root, counts = np.linspace(0, math.sqrt(reach), 8001), np.arange(k)
+    # The chance that exactly j components lie above x, for each j under k: (k, x).
+    exactly = None
+    for dimension, members in Counter(dimensions).most_common():
+        above = stats.chi2.sf(root**2, dimension * width).clip(1e-200)
+        own = np.asarray(stats.binom.pmf(counts[: members + 1, None], members, above))
+        if exactly is None:
+            exactly = np.pad(own, ((0, k - len(own)), (0, 0)))
+        else:
+            shifted = (np.pad(exactly[: k - j], ((j, 0), (0, 0))) for j in range(len(own)))
+            exactly = np.sum([p * each for p, each in zip(own, shifted, strict=True)], axis=0)
+    counted = k - (k - counts) @ np.asarray(exactly)
+    return float(integrate.simpson(counted * 2 * root, x=root) / (sum(dimensions) * width))
+
+
+@functools.lru_cache
+def chance_concentration(dimensions: tuple[int, ...], width: float) -> float:
+    """Each share is Beta(a, b), whose mean absolute deviation has a closed form."""
+    total = 0.0
+    for dimension, members in Counter(dimensions).items():
+        a, b = dimension * width / 2, (sum(dimensions) - dimension) * width / 2
+        if b > 0:
+            log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+            log_ratio = a * math.log(a) + b * math.log(b) - (a + b + 1) * math.log(a + b)
+            total += members * math.exp(log_ratio - log_beta)
+    return total

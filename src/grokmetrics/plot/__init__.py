@@ -1,0 +1,24 @@
+"""Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+Colours are those of Okabe and Ito, which colour-blind readers can tell apart, and each has a
+line style of its own for print.
+"""
+
+from grokmetrics._support import checks
+
+with checks.needs_extra("plot"):
+    from grokmetrics.plot._curves import compare, history
+    from grokmetrics.plot._diagnosis import diagnosis
+    from grokmetrics.plot._structure import ablation, circle, spectrum
+    from grokmetrics.plot._sweeps import phase_diagram, time_to_grok
+
+__all__ = [
+    "ablation",
+    "circle",
+    "compare",
+    "diagnosis",
+    "history",
+    "phase_diagram",
+    "spectrum",
+    "time_to_grok",
+]

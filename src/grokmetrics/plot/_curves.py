@@ -1,0 +1,87 @@
+"""Columns against the step."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from grokmetrics._support.palette import COLORS
+from grokmetrics.history import Runs, named_runs
+from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
+
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
+
+
+def history(
+    runs: Runs,
+    columns: Sequence[str] = ("train_accuracy", "test_accuracy"),
+    *,
+    log_steps: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Columns against the step. Several seeds give their median, in a band over their range.
+
+    Examples:
+        >>> from grokmetrics import History, Run
+        >>> run = History([{"step": 0, "weight_norm": 88}, {"step": 100, "weight_norm": 80}])
+        >>> history(run, ["weight_norm"]).get_ylabel()
+        'weight norm'
+    """
+    names = [columns] if isinstance(columns, str) else columns
+    runs = named_runs(runs)
+    return _curves([(in_words(name), runs, name) for name in names], log_steps, ax)
+
+
+def compare(
+    runs: Runs,
+    column: str = "test_accuracy",
+    *,
+    log_steps: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column for several labelled runs. A label's seeds give their median and range.
+
+    Examples:
+        >>> from grokmetrics import History, Run
+        >>> run = History([{"step": 0, "test_accuracy": 0}, {"step": 100, "test_accuracy": 1}])
+        >>> len(compare({"one seed": run, "a band": [run, run]}).lines)
+        2
+    """
+    if not isinstance(runs, Mapping):
+        runs = named_runs(runs)
+    return _curves([(str(label), each, column) for label, each in runs.items()], log_steps, ax)
+
+
+def _curves(curves: list[tuple[str, Runs, str]], log_steps: bool, ax: Axes | None) -> Axes:
+    columns = {column for *_, column in curves}
+    kinds = {column.rpartition("_")[2] for column in columns}
+    label = next(iter(columns if len(columns) == 1 else kinds if len(kinds) == 1 else [""]))
+    ax = styled_axes(ax, "step", in_words(label))
+    styles = zip(itertools.cycle(COLORS), itertools.cycle(_DASHES))
+    for (label, runs, column), (color, dashes) in zip(curves, styles, strict=False):
+        series = [run.history.series(column) for run in named_runs(runs).values()]
+        if any(values.ndim != 1 for _, values in series):
+            raise ValueError(f"{column!r} holds arrays. Plot a column of numbers.")
+        steps = np.unique(np.concatenate([at for at, _ in series]))
+        # Only where every seed has data, so that an early end cannot bend the median.
+        steps = steps[
+            (steps >= max(at[0] for at, _ in series)) & (steps <= min(at[-1] for at, _ in series))
+        ]
+        seeds = np.array([np.interp(steps, *each) for each in series])
+        ax.plot(steps, np.median(seeds, 0), color=color, ls=dashes, lw=1.5, label=as_text(label))
+        if len(seeds) > 1:
+            ax.fill_between(steps, seeds.min(0), seeds.max(0), color=color, alpha=0.2, lw=0)
+    if kinds == {"loss"}:
+        ax.set_yscale("log", nonpositive="mask")
+    if kinds == {"accuracy"} and ax.dataLim.y1 <= 1:
+        ax.set_ylim(-0.03, 1.03)
+    if log_steps:
+        ax.set_xscale("log", nonpositive="mask")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    if len(curves) > 1:
+        add_legend(ax)
+    return ax

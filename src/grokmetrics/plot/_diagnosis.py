@@ -1,0 +1,85 @@
+"""A diagnosis as one figure."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from grokmetrics._support.palette import COLORS
+from grokmetrics.bases import Basis
+from grokmetrics.diagnosis import Diagnosis
+from grokmetrics.measures import CLUSTERED, AnswerShares, Neurons
+from grokmetrics.plot._structure import component_bars, component_word, label_components
+from grokmetrics.plot._style import as_text, styled_axes
+
+_MAX_SITES = 14
+
+
+def diagnosis(found: Diagnosis) -> Figure:
+    """A panel for each finding: the tables' power, the logit similarity, the neurons and the sites.
+
+    Key components are in color.
+
+    Returns:
+        The figure.
+
+    Examples:
+        >>> from grokmetrics import EmbeddingMLP, diagnose, modular_addition
+        >>> len(diagnosis(diagnose(EmbeddingMLP(11), modular_addition(11))).axes)
+        4
+    """
+    basis, keys = found.basis, found.key_components
+    count = sum(p is not None for p in (found.power, found.similarity, found.neurons, found.answer))
+    if not count:
+        raise ValueError(f"found has nothing to draw. {found}")
+    rows, columns = (2, 2) if count == 4 else (1, count)
+    figure, grid = plt.subplots(
+        rows, columns, figsize=(4.6 * columns, 3.1 * rows), layout="constrained"
+    )
+    axes = iter(np.ravel(grid))
+    if basis is not None and found.power is not None:
+        ax = component_bars(found.power[basis.components], basis, keys, next(axes))
+        ax.set_title("What the tables hold")
+    if basis is not None and found.similarity is not None:
+        ax = styled_axes(next(axes), component_word(basis), "held-out logit similarity")
+        colors = np.where(np.isin(basis.components, keys), COLORS[0], "#c4c4c4")
+        ax.bar(basis.components, found.similarity[basis.components], color=colors)
+        ax.axhline(0, color="black", lw=1)
+        ax.set_title("What the answers use")
+        label_components(ax, basis)
+    if basis is not None and found.neurons is not None:
+        _neurons(found.neurons, basis, keys, next(axes)).set_title(
+            as_text(f"Neurons at {found.neuron_site}")
+        )
+    if found.answer is not None:
+        _sites(found.answer, found.answer_site, next(axes)).set_title("Where the answer appears")
+    return figure
+
+
+def _neurons(neurons: Neurons, basis: Basis, keys: list[int], ax: Axes) -> Axes:
+    ax = styled_axes(ax, component_word(basis), "variance explained")
+    is_alive = neurons.component >= 0
+    component, explained = neurons.component[is_alive], neurons.explained[is_alive]
+    spread = np.random.default_rng(0).uniform(-0.35, 0.35, len(component))
+    colors = np.where(np.isin(component, keys), COLORS[0], "#9a9a9a")
+    ax.scatter(component + spread, explained, s=7, c=colors, linewidths=0, alpha=0.7)
+    ax.axhline(CLUSTERED, color="black", ls="--", lw=1, label="clustered")
+    ax.axhline(neurons.chance, color="black", lw=1, label="chance")
+    ax.set_ylim(-0.03, 1.03)
+    ax.legend(frameon=False, fontsize="small", loc="best")
+    label_components(ax, basis)
+    return ax
+
+
+def _sites(answer: AnswerShares, first: str | None, ax: Axes) -> Axes:
+    names = list(answer.share)
+    evenly = np.linspace(0, len(names) - 1, min(len(names), _MAX_SITES)).round()
+    shown = [name for index, name in enumerate(names) if index in evenly or name == first]
+    ax = styled_axes(ax, "variance that the answer explains", "")
+    colors = [COLORS[0] if name == first else "#c4c4c4" for name in shown]
+    ax.barh(range(len(shown)), [answer.share[name] for name in shown], color=colors)
+    ax.set_yticks(range(len(shown)), [as_text(name[-32:]) for name in shown], fontsize="small")
+    ax.axvline(answer.chance, color="black", lw=1, label="chance")
+    ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6))
+    ax.legend(frameon=False, fontsize="small", loc="upper right")
+    return ax

@@ -1,0 +1,114 @@
+"""What is inside a network."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from grokmetrics import measures
+from grokmetrics._support.palette import COLORS
+from grokmetrics._support.tensors import Array
+from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.plot._style import add_legend, styled_axes
+
+
+def spectrum(
+    matrix: Array, *, k: int = 5, basis: BasisLike = "plain", ax: Axes | None = None
+) -> Axes:
+    """Each component's share of the power in a matrix (modulus, width), beside chance.
+
+    Among waves, the `k` strongest are marked. In any other basis, those above chance are.
+
+    Examples:
+        >>> len(spectrum(np.random.default_rng(0).normal(size=(59, 8))).patches)
+        29
+    """
+    if basis != "plain":
+        own = as_basis(basis, len(matrix))
+        return component_bars(own.varying_power(matrix).cpu().numpy(), own, None, ax)
+    power = measures.fourier_power(matrix)[1:].cpu().numpy()
+    share, top = power / power.sum(), measures.top_frequencies(matrix, k)
+    chance = measures.chance_wave_share(len(matrix), matrix.shape[1], k)
+    ax = styled_axes(ax, "frequency", "share of power")
+    rest = [frequency for frequency in range(1, len(share) + 1) if frequency not in top]
+    label = f"top {k}: {measures.wave_share(matrix, k):.2f}"
+    ax.bar(top, share[np.array(top) - 1], color=COLORS[0], label=label)
+    ax.bar(rest, share[np.array(rest, int) - 1], color="#c4c4c4")
+    ax.axhline(chance / k, color="black", ls="--", lw=1, label=f"top {k} by chance: {chance:.2f}")
+    ax.set_ylim(0, 1.3 * max(share.max(), chance / k))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False, fontsize="small", ncols=2, loc="upper center", columnspacing=1)
+    return ax
+
+
+def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = None) -> Axes:
+    """The rows of a matrix (modulus, width) in a frequency's plane, by default the strongest's.
+
+    Examples:
+        >>> circle(np.random.default_rng(0).normal(size=(59, 8)), 3).get_title()
+        'frequency 3'
+    """
+    frequency = measures.top_frequencies(matrix, 1)[0] if frequency is None else frequency
+    points = measures.circle(matrix, frequency).cpu().numpy()
+    ax = styled_axes(ax, "cosine direction", "sine direction")
+    ax.scatter(points[:, 0], points[:, 1], s=12, color=COLORS[0], linewidths=0)
+    # Labels go to rows that are evenly spread round the circle, so that they do not collide.
+    phases = np.arange(len(points)) * frequency % len(points)
+    rows = np.unique(phases, return_index=True)[1]
+    for row in rows[:: -(-len(rows) // 20)]:
+        outward = 9 * points[row] / (np.linalg.norm(points[row]) or 1)
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
+        ax.annotate(str(row), points[row], outward, textcoords="offset points", **style)
+    ax.margins(0.12)
+    ax.set(aspect="equal", title=f"frequency {frequency}")
+    return ax
+
+
+def ablation(curve: measures.AblationCurve, *, ax: Axes | None = None) -> Axes:
+    """Accuracy with the top k components kept and dropped, beside the controls' mean and spread.
+
+    Examples:
+        >>> len(ablation(measures.AblationCurve(*np.eye(4))).lines)
+        4
+    """
+    ax = styled_axes(ax, "components, k", "accuracy")
+    for color, marker, verb in ((COLORS[0], "o", "keep"), (COLORS[1], "s", "drop")):
+        ax.plot(getattr(curve, verb), color=color, marker=marker, ms=3, label=f"{verb} top k")
+        control = getattr(curve, f"{verb}_control")
+        if (spread := getattr(curve, f"{verb}_spread")) is not None:
+            low, high = np.clip([control - spread, control + spread], 0, 1)
+            ax.fill_between(range(len(control)), low, high, color=color, alpha=0.12, lw=0)
+        dashes = "--" if verb == "keep" else ":"
+        ax.plot(control, color=color, ls=dashes, lw=1.2, label=f"{verb} random k")
+    ax.set(ylim=(-0.03, 1.3), yticks=np.linspace(0, 1, 6))  # the curves leave no corner free
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    add_legend(ax, ncols=2, loc="upper center", borderaxespad=0)
+    return ax
+
+
+def component_bars(
+    power: np.ndarray, basis: Basis, marked: list[int] | None, ax: Axes | None
+) -> Axes:
+    """The shares of the varying components, each beside its share of the dimensions."""
+    components, share = np.array(basis.components), power / power.sum()
+    dimensions = np.array(basis.dimensions)[components]
+    chance = dimensions / dimensions.sum()
+    is_marked = share > 1.5 * chance if marked is None else np.isin(components, marked)
+    ax = styled_axes(ax, component_word(basis), "share of power")
+    ax.bar(components, share, color=np.where(is_marked, COLORS[0], "#c4c4c4"))
+    ax.hlines(chance, components - 0.5, components + 0.5, "black", lw=1, label="chance")
+    label_components(ax, basis)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def component_word(basis: Basis) -> str:
+    return {"group": "component (dimension)", "coordinates": "input"}.get(basis.name, "frequency")
+
+
+def label_components(ax: Axes, basis: Basis) -> None:
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlim(basis.components[0] - 0.7, basis.components[-1] + 0.7)
+    if basis == "group" and len(basis.components) <= 10:
+        ax.set_xticks(basis.components, [f"{k} ({basis.dimensions[k]})" for k in basis.components])

@@ -1,0 +1,161 @@
+"""A module's activations, by name."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from torch import Tensor, nn
+from typing_extensions import override
+
+from grokmetrics._support import checks
+from grokmetrics._support.modules import BATCH_SIZE, bare_name, batches, evaluating, resolve, unwrap
+from grokmetrics._support.tensors import Array
+from grokmetrics.bases import Basis
+from grokmetrics.sites._site import Edit, Site
+
+
+@dataclass(frozen=True)
+class Activations(Site):
+    """What a module puts out, or takes in. Its components are neurons, channels or heads.
+
+    Args:
+        name: The module's name in `model.named_modules()`. "" is the model itself.
+        of: "output", or "input" for the first tensor that the module is called with.
+        position: For activations (n, positions, ...): the one position to read and patch.
+        axis: The axis that runs over the components, once any position is taken.
+        heads: Splits that axis into this many equal blocks, each one component.
+        call: For a module that runs several times in a forward pass: which time, from 0.
+
+    Examples:
+        >>> import torch
+        >>> model, inputs = nn.Sequential(nn.ReLU(), nn.Flatten()), torch.tensor([[-1.0, 2.0]])
+        >>> neurons = Activations("0")
+        >>> neurons.read(model, inputs)
+        tensor([[0., 2.]])
+        >>> with neurons.patched(model, lambda values: values + 1):
+        ...     model(inputs)
+        tensor([[1., 3.]])
+    """
+
+    name: str
+    _: KW_ONLY
+    of: Literal["output", "input"] = "output"
+    position: int | None = None
+    axis: int = -1
+    heads: int | None = None
+    call: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.one_of("of", self.of, ("output", "input"))
+
+    @override
+    def stream(
+        self, model: nn.Module, inputs: Array | None = None, *, batch_size: int = BATCH_SIZE
+    ) -> Iterator[Tensor]:
+        if inputs is None:
+            raise ValueError("inputs is None, but activations depend on them. Pass examples.")
+        model, seen = unwrap(model), list[Tensor]()
+
+        def keep(values: Tensor) -> Tensor:
+            seen.append(values.clone())  # a later layer may work in place
+            return values
+
+        for batch in batches(model, inputs, batch_size):
+            # Hooks and modes are put back for each batch, since a caller may stop at any.
+            with evaluating(model), self.patched(model, keep):
+                model(batch)
+            if len(seen) != 1:
+                remedy = "Say which with call=0, 1, ..." if seen else "Name a module that runs."
+                raise ValueError(f"{self} ran {len(seen)} times in a forward pass. {remedy}")
+            yield seen.pop()
+
+    @override
+    def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
+        model, modules = unwrap(model), dict(unwrap(model).named_modules(remove_duplicate=False))
+        modules = getattr(model, "hook_dict", {}) | modules  # TransformerLens's own names
+        module = modules[resolve(self.name, modules, "module")]
+        calls: list[None] = []
+
+        def edited(values: Tensor) -> Tensor:
+            calls.extend([None] * (self.call is not None))
+            if self.call not in (None, len(calls) - 1):
+                return values
+            if self.position is None:
+                return edit(values)
+            if values.ndim < 3 or not -values.shape[1] <= self.position < values.shape[1]:
+                raise ValueError(
+                    f"position is {self.position}, but {self} has shape {tuple(values.shape)}. "
+                    "Pass it only for (examples, positions, ...), and within the positions."
+                )
+            values = values.clone()
+            values[:, self.position] = edit(values[:, self.position])
+            return values
+
+        hooks = ExitStack()
+        if self.call is not None:
+            hooks.enter_context(model.register_forward_pre_hook(lambda *_: calls.clear()))
+        hooks.enter_context(_hook(module, self.of, edited))
+        return hooks.close
+
+    @override
+    def basis_of(self, values: Tensor) -> tuple[Basis, int]:
+        width = values.shape[self.axis]
+        if width % (self.heads or width):
+            raise ValueError(f"heads is {self.heads}. Pass a divisor of the width, {width}.")
+        return Basis.coordinates(
+            self.heads or width, block=width // (self.heads or width)
+        ), self.axis
+
+    def __str__(self) -> str:
+        name = bare_name(self.name) or "the model's output"
+        call = "" if self.call is None else f" (call {self.call})"
+        return f"the input of {name}{call}" if self.of == "input" else f"{name}{call}"
+
+
+def survey(model: nn.Module, batch: Tensor, see: Callable[[Activations, Tensor], object]) -> None:
+    """Runs the model, and shows `see` each module's output for this batch, in the order made."""
+    model, calls = unwrap(model), Counter[str]()
+
+    def watching(name: str) -> Edit:
+        def watch(values: Tensor) -> Tensor:
+            calls[name] += 1
+            if values.ndim and len(values) == len(batch):
+                see(Activations(name, call=calls[name] - 1), values)
+            return values
+
+        return watch
+
+    with evaluating(model), ExitStack() as hooks:
+        for name, module in model.named_modules():
+            hooks.enter_context(_hook(module, "output", watching(name), is_required=False))
+        model(batch)
+
+
+def _hook(module: nn.Module, of: str, edit: Edit, *, is_required: bool = True) -> Any:
+    def replaced(values: Any) -> Any:
+        changed = _with_first_tensor(values, edit)
+        if changed is None and is_required:
+            raise ValueError(f"The {of} of {type(module).__name__} holds no floating-point tensor.")
+        return changed
+
+    if of == "input":
+        return module.register_forward_pre_hook(lambda _, *both: replaced(both), with_kwargs=True)
+    return module.register_forward_hook(lambda _, __, output: replaced(output))
+
+
+def _with_first_tensor(values: Any, edit: Edit) -> Any:
+    """The values with their first floating-point tensor edited, or None if they have none."""
+    if isinstance(values, Tensor):
+        return edit(values) if values.is_floating_point() else None
+    members = values.items() if isinstance(values, Mapping) else ()
+    for key, member in enumerate(values) if isinstance(values, tuple | list) else members:
+        if (changed := _with_first_tensor(member, edit)) is None:
+            continue
+        if isinstance(values, tuple):
+            items = (*values[:key], changed, *values[key + 1 :])
+            return values._make(items) if hasattr(values, "_make") else items
+        values[key] = changed
+        return values
+    return None

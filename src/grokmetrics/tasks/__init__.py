@@ -1,0 +1,18 @@
+"""Examples, with the layout of their inputs and their basis."""
+
+from grokmetrics.tasks._groups import group_task
+from grokmetrics.tasks._layout import Layout
+from grokmetrics.tasks._modular import modular_addition, modular_task
+from grokmetrics.tasks._parity import sparse_parity
+from grokmetrics.tasks._task import Examples, Task, as_task
+
+__all__ = [
+    "Examples",
+    "Layout",
+    "Task",
+    "as_task",
+    "group_task",
+    "modular_addition",
+    "modular_task",
+    "sparse_parity",
+]

@@ -1,0 +1,149 @@
+"""Examples, and what follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from grokmetrics._support.tensors import as_tensor
+from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.tasks._layout import Layout
+
+
+class Examples(NamedTuple):
+    """`inputs` (n, ...) and their `labels` (n, ...). For a task on pairs, inputs are (n, 2)."""
+
+    inputs: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True, init=False)
+class Task:
+    """Training and test examples. Build one from your own data to `train` or `diagnose` on it.
+
+    If exactly two tokens vary among the inputs, or they are two one-hot vectors, the task finds
+    them: "a op b =", offset token ids and spare classes need no wrapper. If the examples hold every
+    pair and the answers are a group's, it finds the basis too.
+
+    Args:
+        train: The inputs and labels to fit. Labels are classes, or floats for a regression.
+        test: Those held out.
+        modulus: The number of residues or group elements, if the inputs are plain pairs.
+        basis: A `Basis`, "plain" or "log". By default it is taken from the answers.
+        position: The position at which a model that returns logits for each gives its answer.
+
+    Attributes:
+        basis: The `Basis`, or None if the task has none.
+
+    Examples:
+        >>> a, b = torch.cartesian_prod(torch.arange(7), torch.arange(7)).T
+        >>> equals = torch.zeros_like(a)
+        >>> x, y = torch.stack([a + 2, equals + 1, b + 2, equals], 1), a * b % 7 + 2
+        >>> Task(train=(x[:30], y[:30]), test=(x[30:], y[30:])).basis
+        <Basis 'log' on 7 tokens, 5 components>
+    """
+
+    train: Examples
+    test: Examples
+    modulus: int | None
+    basis: Basis | None
+    position: int
+
+    def __init__(
+        self,
+        train: tuple[Any, Any],
+        test: tuple[Any, Any],
+        modulus: int | None = None,
+        basis: BasisLike | Literal["from the answers"] | None = "from the answers",
+        position: int = -1,
+    ) -> None:
+        fields = vars(self)
+        fields.update(train=_examples("train", train), test=_examples("test", test))
+        fields.update(modulus=modulus, position=position, basis=basis)
+        if basis == "from the answers":
+            fields["basis"] = self._found_basis[0]
+        elif isinstance(basis, str):
+            if self.layout is None:
+                raise ValueError(f"basis is {basis!r}, but the inputs are not pairs. Leave it out.")
+            fields["basis"] = as_basis(basis, self.layout.size)
+
+    @cached_property
+    def layout(self) -> Layout | None:
+        """Where the two operands stand in the inputs, or None if there are not two."""
+        (inputs, labels), (test_inputs, test_labels) = self.train, self.test
+        if (
+            self.modulus is not None
+            and inputs.shape[1:] == (2,)
+            and int(inputs.max()) < self.modulus
+        ):
+            return Layout.plain(self.modulus)
+        if inputs.shape[1:] != test_inputs.shape[1:] or inputs.ndim != 2 or labels.ndim != 1:
+            return None
+        return Layout.of(torch.cat([inputs, test_inputs]), torch.cat([labels, test_labels]))
+
+    @property
+    def why_no_basis(self) -> str:
+        """A sentence, for a task whose `basis` is None."""
+        return self._found_basis[1]
+
+    @property
+    def unmirrored_test(self) -> Examples:
+        """The test pairs (a, b) whose mirror (b, a) was not trained on.
+
+        A network that has learned only that the operation commutes scores on the others.
+
+        Examples:
+            >>> from grokmetrics import modular_addition
+            >>> task = modular_addition(59)
+            >>> len(task.test.labels), len(task.unmirrored_test.labels)
+            (2089, 1276)
+        """
+        if (layout := self.layout) is None:
+            raise ValueError("This task's inputs are not pairs, and so have no mirrors.")
+        (a, b), (c, d) = layout.pairs(self.train.inputs).T, layout.pairs(self.test.inputs).T
+        kept = ~torch.isin(d * layout.size + c, a * layout.size + b)
+        return Examples(self.test.inputs[kept], self.test.labels[kept])
+
+    @cached_property
+    def _found_basis(self) -> tuple[Basis | None, str]:
+        if (layout := self.layout) is None:
+            return None, "The inputs are not pairs of tokens with one class each."
+        if len(self.train.labels) + len(self.test.labels) < (layout.size - 1) ** 2:
+            return (
+                None,
+                "The examples do not hold every pair. If you know the basis, pass it to Task.",
+            )
+        answers = torch.full((layout.size, layout.size), -1)
+        for inputs, labels in (self.train, self.test):
+            answers[layout.pairs(inputs).unbind(1)] = layout.answers(labels)
+        try:
+            return Basis.from_table(answers), "The task was made without its basis."
+        except ValueError as error:
+            return None, str(error)
+
+
+def as_task(data: Any) -> Task:
+    """Anything with `.train` and `.test`, as a task."""
+    if isinstance(data, Task):
+        return data
+    known = {name: getattr(data, name) for name in ("modulus", "basis") if hasattr(data, name)}
+    return Task(getattr(data, "train", None), getattr(data, "test", None), **known)  # type: ignore[arg-type]
+
+
+def split(examples: Examples, train_fraction: float, count: int) -> tuple[Examples, Examples]:
+    """The first `count` examples, and the rest."""
+    inputs, labels = examples
+    if not 0 < count < len(labels):
+        raise ValueError(
+            f"train_fraction is {train_fraction}, which trains on {count} of {len(labels)} pairs. "
+            "Pass a fraction that leaves at least one pair on each side."
+        )
+    return Examples(inputs[:count], labels[:count]), Examples(inputs[count:], labels[count:])
+
+
+def _examples(name: str, part: Any) -> Examples:
+    if not isinstance(part, tuple | list) or len(part) != 2:
+        raise TypeError(f"{name} is a {type(part).__name__}. Pass a pair: inputs and labels.")
+    return Examples(*map(as_tensor, part))
