@@ -55,3 +55,20 @@ def made_up_run(groks_at=None, *, steps=10_000, every=100):
         weight_norm=88 - 15 * progress,
         wave_share=0.2 + 0.1 * progress,
     )
+
+
+def answers_of(task):
+    table = torch.full((task.modulus, task.modulus), -1)
+    for inputs, labels in (task.train, task.test):
+        table[inputs.unbind(1)] = labels
+    return table
+
+
+def as_sentences(task):
+    """ "a op b =", where "op" is token 0, "=" is token 1, and the numbers follow."""
+
+    def spelled(pairs, labels):
+        a, b = pairs.T + 2
+        return torch.stack([a, a * 0, b, a * 0 + 1], 1), labels + 2
+
+    return gm.Task(spelled(*task.train), spelled(*task.test))

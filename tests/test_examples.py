@@ -34,6 +34,10 @@ def run(command, folder, **environment):
         ("clock_or_pizza.py --steps 2 --seeds 1", None, "undetermined", None),
         ("transformer.py --steps 2 --device cpu", None, "key frequencies", "transformer.png"),
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
+        ("a5.py --steps 20", None, "No component is key", "a5.png"),
+        ("parity.py --steps 32", None, "No input is key", "parity.png"),
+        ("regression.py --steps 20", None, "squared error", "regression.png"),
+        ("neurons.py --steps 1", None, "neurons", "neurons.png"),
         ("lens.py --steps 1", "transformer_lens", "drop [", None),
     ],
 )

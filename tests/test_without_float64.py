@@ -62,6 +62,10 @@ def test_training_and_every_measure_match_the_cpu(loss):
             "algorithm": lambda m: measures.clock_or_pizza(m, TABLE)[2:],
             "collapse": lambda m: measures.softmax_collapse(logits(m), dtype=torch.float64),
             "units": lambda m: measures.activation_sparsity(m, TASK.test.inputs),
+            "logit": lambda m: measures.logit_similarity(m, TASK),
+            "neurons": lambda m: measures.neuron_components(m, TASK, "3"),
+            "answer": lambda m: measures.answer_shares(m, TASK),
+            "diagnosis": lambda m: gm.diagnose(m, TASK).power,
             "complexity": lambda m: measures.local_complexity(m, TASK.test.inputs, table=TABLE),
         }
         optimizer = gm.NormProjection(torch.optim.SGD(model.parameters(), 0.1), 5)

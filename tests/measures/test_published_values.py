@@ -1,5 +1,6 @@
 """Two models from "The Clock and the Pizza" (Zhong et al. 2023), against their published values."""
 
+import json
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from torch import nn
 
 import grokmetrics as gm
 from grokmetrics import measures
+from grokmetrics.cli import main
 
 FOLDER = os.environ.get("GROKMETRICS_PIZZA")
 pytestmark = pytest.mark.skipif(
@@ -73,3 +75,22 @@ def test_ablation_counts():
     for verb, count in (("keep", 3481), ("drop", 588)):
         ablated = gm.ablate(model, table, **{verb: [29, 24, 14]})
         assert round(gm.evaluate(ablated, pairs, pairs.sum(1) % 59).accuracy * 3481) == count
+
+
+@pytest.mark.parametrize(
+    ("published", "frequencies"), [(MLP, [29, 24, 14]), (TRANSFORMER, [17, 3, 15])]
+)
+def test_diagnose_finds_the_published_frequencies(published, frequencies):
+    found = gm.diagnose(Published(*published[:2]), gm.modular_addition(59, train_fraction=0.8))
+    # The MLP has a fourth and weaker circle, at frequency 17, which its authors do not list.
+    assert found.key_components == frequencies + [17] * (published is MLP)
+    assert [table.name for table in found.tables] == [published[2].name]
+
+
+def test_inspect_ranks_a_token_table_first(capsys):
+    main(["inspect", str(Path(FOLDER, f"model_{TRANSFORMER[0]}.pt")), "--json"])
+    best = json.loads(capsys.readouterr().out)["ranking"][0]
+    assert (best["name"], best["axis"], best["modulus"]) in [
+        ("embed.W_E", 1, 59),
+        ("unembed.W_U", 1, 59),
+    ]

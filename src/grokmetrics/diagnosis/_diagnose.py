@@ -83,13 +83,14 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
             measures.key_among(model, task, held_out),
         )
         _cluster_neurons(model, task, found)
+    if verdict in ("memorizes", "does not fit"):
+        found.key_components, found.forming = [], found.key_components
     if not tables:
         found.left_out.append(
             "Ablations are left out: no weight has one row for each token or input."
         )
         return found
     _weigh_tables(model, tables, task.basis, found)
-    _set_aside_harmonics(task.basis, found)
     if found.key_components and "accuracy" in test.columns():
         found.kept, found.dropped = _ablations(model, task, position, tables, found.key_components)
     return found
@@ -149,16 +150,6 @@ def _weigh_tables(model: nn.Module, tables: list[Found], basis: Basis, found: Di
     # The chance level depends only on the shape.
     chance = measures.concentration(torch.cat([m for m, _ in matrices], 1), basis=basis).chance
     found.concentration = measures.Concentration(measures.unevenness(power, basis).item(), chance)
-
-
-def _set_aside_harmonics(basis: Basis, found: Diagnosis) -> None:
-    """A component that the logits show, but the tables all but lack, is made from the others."""
-    power, keys = np.asarray(found.power), found.key_components
-    if found.similarity is not None and keys:
-        density = power / np.array(basis.dimensions)
-        is_held = density >= 0.02 * density[keys].max()
-        found.key_components = [each for each in keys if is_held[each]]
-        found.harmonics = [each for each in keys if not is_held[each]]
 
 
 def _ablations(

@@ -43,7 +43,7 @@ class Diagnosis:
         concentration: That of the tables, beside chance.
         similarity: The held-out `logit_similarity`, by component.
         key_components: Those that the network uses, strongest first.
-        harmonics: Those that its logits show but its tables lack, which it makes from the others.
+        forming: Those that show already in a network that does not generalize yet.
         kept: The test accuracy with only the key components in the tables.
         dropped: That without them.
         neuron_site: Where the neurons were read.
@@ -64,7 +64,7 @@ class Diagnosis:
     concentration: Concentration | None = None
     similarity: Floats | None = None
     key_components: list[int] = field(default_factory=list)
-    harmonics: list[int] = field(default_factory=list)
+    forming: list[int] = field(default_factory=list)
     kept: Ablation | None = None
     dropped: Ablation | None = None
     neuron_site: Activations | None = None
@@ -151,6 +151,9 @@ class Diagnosis:
         keys, basis = self.key_components, self.basis
         if basis is None:
             return ""
+        if self.forming:
+            forming = f"{self._noun(len(self.forming))} {_listed(list(map(str, self.forming)))}"
+            return f"No {self._noun(1)} is key, but its held-out outputs begin to show {forming}."
         if not keys:
             return (
                 f"No {self._noun(1)} is key: none clearly helps on examples that it has not seen."
@@ -165,9 +168,7 @@ class Diagnosis:
             return f"{text}."
         low, high = self.similarity[keys[-1]], self.similarity[keys[0]]
         span = f"{high:.2f}" if len(keys) == 1 else f"{low:.2f} to {high:.2f}"
-        text += f", with a held-out logit similarity of {span} (chance: 0)."
-        made = _listed([str(each) for each in self.harmonics]) if self.harmonics else ""
-        return f"{text} Its logits also show {made}, which its tables lack." if made else text
+        return f"{text}, with a held-out logit similarity of {span} (chance: 0)."
 
     def _ablations(self) -> str:
         if self.kept is None or self.dropped is None:
@@ -199,9 +200,9 @@ class Diagnosis:
         if self.answer is None:
             return ""
         if (site := self.answer_site) is None:
-            return "The answer does not clearly appear at any site, on the test set."
+            return "The answer does not stand out at any site, on the test set."
         return (
-            f"The answer first appears at {_spoken(site)}, where it explains "
+            f"The answer first stands out at {_spoken(site)}, where it explains "
             f"{self.answer.share[site]:.0%} "
             f"of the variance (chance: {self.answer.chance:.1%})."
         )
