@@ -10,7 +10,7 @@ from torch import nn
 import grokmetrics as gm
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=9_600)
+parser.add_argument("--steps", type=int, default=5_000)
 parser.add_argument("--out", type=Path, default=Path("results"))
 options = parser.parse_args()
 
@@ -19,12 +19,10 @@ def hinge(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return (1 - logits[:, 0] * (2 * labels - 1)).relu().mean()
 
 
-def bit_shares(model: nn.Module) -> dict[str, torch.Tensor]:
+def bit_power(model: nn.Module) -> torch.Tensor:
+    """The three relevant bits' mean power in the first layer, over the other bits'."""
     power = task.basis.power(model[0].weight.T)
-    return {
-        "weakest_relevant": power[:3].min() / power.sum(),
-        "strongest_other": power[3:].max() / power.sum(),
-    }
+    return power[:3].mean() / power[3:].mean()
 
 
 # The setting of Merrill, Tsilivis and Shukla (2023).
@@ -32,24 +30,22 @@ torch.manual_seed(0)
 task = gm.sparse_parity(40, 3)
 model = nn.Sequential(nn.Linear(40, 1000), nn.ReLU(), nn.Linear(1000, 1, bias=False))
 optimizer = torch.optim.SGD(model.parameters(), 0.1, weight_decay=0.01)
-tracker = gm.Tracker(model, measures={"bit": bit_shares}, every=32)
+tracker = gm.Tracker(model, measures={"relevant_power": bit_power}, every=32)
 history = gm.train(
     model, optimizer, task, steps=options.steps, batch_size=32, loss=hinge, tracker=tracker
 )
 history.save(options.out / "parity.csv")
 
-ahead = history["bit_weakest_relevant"] > 1.1 * history["bit_strongest_other"]
-for name, rows in {
-    "The three bits lead by 10%": ahead,
-    "Test accuracy passes 60%": history["test_accuracy"] > 0.6,
-}.items():
-    if rows.any():
-        row = history.row(rows.argmax())
-        print(f"{name} at step {row['step']:,} (test accuracy {row['test_accuracy']:.1%}).")
+for step in (0, 500, 1_000, 1_500, 2_000, 3_000):
+    row = history.until(step).row(-1)
+    print(
+        f"Step {row['step']:5,}: power ratio {row['relevant_power']:.2f}, test accuracy "
+        f"{row['test_accuracy']:.1%}"
+    )
 print(gm.diagnose(model, task))
 
 figure, axes = plt.subplots(1, 2, figsize=(8.6, 3.2), layout="constrained")
 gm.plot.history(history, ax=axes[0])
-gm.plot.history(history, ["bit_weakest_relevant", "bit_strongest_other"], ax=axes[1])
-axes[1].set(yscale="log", ylabel="share of the first layer's power")
+gm.plot.history(history, "relevant_power", ax=axes[1])
+axes[1].set(yscale="log", ylim=(0.9, 3), ylabel="a relevant bit's power over another's")
 figure.savefig(options.out / "parity.png", dpi=110)

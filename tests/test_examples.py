@@ -34,6 +34,7 @@ def run(command, folder, **environment):
         ("clock_or_pizza.py --steps 2 --seeds 1", None, "undetermined", None),
         ("transformer.py --steps 2 --device cpu", None, "key frequencies", "transformer.png"),
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
+        ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
         ("parity.py --steps 32", None, "No input is key", "parity.png"),
         ("regression.py --steps 20", None, "squared error", "regression.png"),
@@ -63,9 +64,9 @@ def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
 
 
 @pytest.mark.slow
-def test_calibration_runs(tmp_path):
-    run("calibration/corpus.py --runs 8 --steps 2 --device cpu", tmp_path)
-    assert "{'calibration': 8, 'held-out': 8}" in run("calibration/score.py", tmp_path)
+def test_the_corpus_trains_and_is_scored(tmp_path):
+    run("../scripts/train_corpus.py --runs 8 --steps 2", tmp_path)
+    assert "Table or rule" in run("../scripts/score_forecast.py", tmp_path)
 
 
 @pytest.mark.slow
@@ -91,7 +92,11 @@ def test_the_stored_runs_open_and_only_the_run_without_decay_has_slingshots():
     assert {
         run.settings["decay"] for run in runs if gm.find_events(run.history).of("slingshot")
     } == {0}
-    assert [answer.answer for answer in gm.four_questions(runs)[:3]] == ["yes"] * 3
+    assert [answer.answer for answer in gm.four_questions(runs)[:3]] == [
+        "unknown",
+        "yes",
+        "yes",
+    ]  # one control
 
 
 @pytest.mark.parametrize("budget", [None, 60_000])

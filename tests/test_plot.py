@@ -12,6 +12,7 @@ RUNS = [
     for decay, size, groks_at in [(1, "small", 4000), (1, "large", 2000), (0, "small", None)]
 ]
 CALLS = {
+    "forecast": (made_up_run(4000).until(3000),),
     "history": (made_up_run(4000),),
     "compare": ({"_a $x": made_up_run(), r"$\broken$": made_up_run(2000)},),
     "spectrum": (MATRIX,),
@@ -59,7 +60,7 @@ def test_censored_runs_are_marked_and_not_averaged():
         for line in gm.plot.time_to_grok(RUNS, "decay").lines
     }
     assert lines["not by then"] == [[0, 10_000]]
-    assert np.isnan(lines["median"][0][1])
+    assert np.isnan(lines["size=small"][0][1])
     assert {text.get_text() for text in gm.plot.phase_diagram(RUNS, "decay", "size").texts} == {
         "5,000",
         "2,500",

@@ -35,10 +35,10 @@ def test_findings_and_names_of_a_sweep():
     assert list(report.findings) == ["decay=1", "decay=0"]
     assert (
         report.findings["decay=1"][0]
-        == "Memorised by step 100 and generalised at step 5,000, a delay of 4,900 steps."
+        == "Memorized by step 100 and generalized at step 5,000, a delay of 4,900 steps."
     )
     assert report.summary == "1 of 2 runs reached 95% test accuracy, at step 5,000."
-    assert report.answers[0].answer == "yes"
+    assert report.answers[1].answer == "yes"
 
 
 def test_bad_input(tmp_path):
@@ -82,7 +82,8 @@ def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     with playwright.sync_playwright() as driver:
-        page, problems = driver.chromium.launch(executable_path=chromium).new_page(), []
+        browser, problems = driver.chromium.launch(executable_path=chromium), []
+        page = browser.new_page(has_touch=True)
         page.on(
             "console",
             lambda message: problems.append(message.text) if message.type == "error" else None,
@@ -98,6 +99,27 @@ def page():
         assert not problems
 
 
+def curves(page, chart):
+    return page.evaluate(f"document.getElementById('{chart}').data.filter((t) => !t.meta)")
+
+
+@pytest.fixture
+def visit(page, tmp_path):
+    def visit(report, width=1200):
+        report.save(tmp_path / "report.html")
+        page.set_viewport_size({"width": width, "height": 700})
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    return visit
+
+
+def is_in_view(page, selector):
+    box, size = page.locator(selector).first.bounding_box(), page.viewport_size
+    fits_across = box["x"] >= 0 and box["x"] + box["width"] <= size["width"] + 1
+    return fits_across and box["y"] >= -1 and box["y"] + box["height"] <= size["height"] + 1
+
+
 @pytest.mark.parametrize("width", [1200, 375])
 def test_every_control(report, page, width, tmp_path):
     report, history = report
@@ -108,10 +130,10 @@ def test_every_control(report, page, width, tmp_path):
     def chart(name, part="data"):
         return page.evaluate(f"document.getElementById('{name}').{part}")
 
-    assert len(chart("compare-first-chart")) == 2
+    assert len(curves(page, "compare-first-chart")) == 2
     page.get_by_role("checkbox", name="plain").uncheck()
     page.select_option("#compare-first", label="wave share")
-    assert [t["y"] for t in chart("compare-first-chart")] == [
+    assert [t["y"] for t in curves(page, "compare-first-chart")] == [
         pytest.approx(history["wave_share"], rel=1e-4)
     ]
     page.select_option("#compare-second", label=HOSTILE)
@@ -136,7 +158,7 @@ def test_every_control(report, page, width, tmp_path):
     page.select_option("#waves-mode", "drop")
     page.fill("#waves-k", "2")
     expected = (
-        f"dropping the 2 strongest of 6 waves gives {history['test_ablation_drop'][-1, 2]:.1%}"
+        f"dropping the 2 strongest of 6 components gives {history['test_ablation_drop'][-1, 2]:.1%}"
     )
     assert expected in page.inner_text("#waves-readout")
     assert chart("waves-spectrum")[0]["marker"]["color"].count("#c4c4c4") == 2
@@ -153,3 +175,174 @@ def test_displays_inside_a_notebooks_page(page):
     frame = page.frame_locator("iframe")
     frame.locator("#compare-first-chart .scatterlayer path").first.wait_for(state="attached")
     assert "No run has an ablation curve" in frame.locator("#waves-note").inner_text()
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_advice_is_in_sight_and_tells_done_from_hopeless(visit, width):
+    runs = {
+        "grokked": made_up_run(2000),
+        "dead": made_up_run(),
+        "young": made_up_run(9000).until(7000),
+    }
+    page = visit(gm.Report(runs, budget=30_000), width)
+    assert page.locator(".advice b").all_inner_texts() == ["Done", "Hopeless", "Keep going"]
+    assert is_in_view(page, "#summary")
+    assert is_in_view(page, "b.hopeless")
+    step, low, high, _ = gm.forecast(runs["young"])
+    assert f"forecast {step:,}" in page.inner_text("#runs")
+    assert f"{low:,} to {high:,}" in page.inner_text("#runs")
+    drawn = page.evaluate("document.getElementById('compare-first-chart').data")
+    assert [trace["x"][-1] for trace in drawn if trace.get("meta") == "forecast"] == [step]
+    assert next(trace["x"] for trace in drawn if trace.get("meta") == "events") == [100, 2500]
+
+
+@pytest.fixture(scope="module")
+def forty(tmp_path_factory):
+    folder, runs = tmp_path_factory.mktemp("logs"), {}
+    for index in range(40):
+        run = made_up_run(8000 - 100 * index if index < 30 else None, steps=12_000)
+        columns = {"train_loss": "train_loss", "val_loss": "test_loss", "val_acc": "test_accuracy"}
+        history_of(run.steps, **{own: run[name] for own, name in columns.items()}).save(
+            folder / "a.csv"
+        )
+        name = f"experiments/modular_addition/transformer_with_decay/version_{index}/metrics.csv"
+        runs[name] = gm.History.load(folder / "a.csv")
+    return gm.Report(runs)
+
+
+def test_ordinary_logs_get_a_summary_and_a_table_that_sorts_by_keyboard(visit, forty):
+    page = visit(forty)
+    assert page.inner_text("#summary").startswith("30 of 40 runs reached 95% test accuracy")
+    page.get_by_role("button", name="Generalized").focus()
+    for first, last in (("6,400", "not by 12,000"), ("not by 12,000", "6,400")):
+        page.keyboard.press("Enter")
+        steps = page.locator("td[data-label=Generalized]").all_inner_texts()
+        assert (len(steps), steps[0], steps[-1]) == (40, first, last)
+
+
+def test_ticked_runs_are_told_apart(visit, forty):
+    page = visit(forty)
+    page.click("#compare-none")
+    assert "Tick a run" in page.inner_text("#compare-first-chart-caption")
+    for index in (0, 7, 14):
+        page.locator("#compare-runs input").nth(index).check()
+    assert len({trace["line"]["color"] for trace in curves(page, "compare-first-chart")}) == 3
+    assert page.locator("#compare-legend span").all_inner_texts() == ["0", "7", "14"]
+    page.click("#compare-all")
+    assert len(curves(page, "compare-first-chart")) == 40
+
+
+def test_controls_and_charts_agree_after_back_and_forward(visit, report):
+    def assert_agreement():
+        page.wait_for_timeout(100)
+        ticked = page.locator("#compare-runs input:checked").count()
+        assert page.locator("#compare-legend span").count() == ticked
+        chosen = page.locator("#compare-first option:checked").inner_text()
+        assert page.locator("#compare-first-chart .ytitle").text_content() == chosen
+        assert page.is_visible("#drag-points") == (page.input_value("#drag-run") == "0")
+
+    page = visit(report[0])
+    page.get_by_role("checkbox", name="plain").uncheck()
+    page.select_option("#compare-first", label="wave share")
+    page.select_option("#drag-run", label="plain")
+    page.goto("about:blank")
+    page.go_back()
+    assert_agreement()
+    page.select_option("#compare-first", label="weight norm")
+    page.go_back()
+    page.go_forward()
+    assert_agreement()
+
+
+def test_on_a_phone_a_swipe_scrolls_and_the_slider_and_circle_are_both_in_view(visit, report):
+    page = visit(report[0], 375)
+    page.locator("#compare-first-chart").scroll_into_view_if_needed()
+    box, before = page.locator("#compare-first-chart").bounding_box(), page.evaluate("scrollY")
+    axis = "document.getElementById('compare-first-chart').layout.xaxis.range"
+    limits, touch = page.evaluate(axis), page.context.new_cdp_session(page)
+    for kind, moved in (("touchStart", 0), *(("touchMove", 15 * i) for i in range(1, 11))):
+        point = {"x": box["x"] + 200, "y": box["y"] + 170 - moved}
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function(f"scrollY > {before + 80}")
+    assert page.evaluate(axis) == limits
+
+    page.evaluate("document.getElementById('drag-step').scrollIntoView({block: 'start'})")
+    assert is_in_view(page, "#drag-step")
+    assert is_in_view(page, "#drag-points")
+
+
+def test_the_step_view_keeps_its_step_dates_old_values_and_speaks_the_step(visit):
+    sparse = gm.History(
+        {n: v for n, v in row.items() if n != "test_accuracy" or row["step"] % 2000 == 0}
+        for row in made_up_run(4000, steps=5000)
+    )
+    page = visit(gm.Report({"long": made_up_run(4000, steps=70_000, every=700), "sparse": sparse}))
+    page.fill("#drag-step", "7")
+    page.select_option("#drag-run", label="sparse")
+    assert page.inner_text("#drag-readout").startswith("Step 4,900 ")
+    assert "test accuracy 50.0% (at step 4,000)" in page.inner_text("#drag-readout")
+    page.locator("#drag-step").press("ArrowLeft")
+    assert page.get_attribute("#drag-step", "aria-valuetext") == "step 4,800"
+    chart, legend = (page.locator(f"#drag-curves{end}").bounding_box() for end in ("", "-caption"))
+    assert legend["y"] >= chart["y"] + chart["height"] - 1
+
+
+def test_a_missing_column_a_loss_of_zero_and_log_steps(visit):
+    zero = history_of([0, 10, 100, 1000, 20_000], test_loss=[4, 1, 0.1, 0, 0.01])
+    page = visit(gm.Report({"zero": zero, "other": made_up_run()}))
+    page.get_by_role("checkbox", name="other").uncheck()
+    page.select_option("#compare-second", label="wave share")
+    assert page.inner_text("#compare-second-chart-caption") == "No ticked run has wave share."
+    assert min(curves(page, "compare-first-chart")[0]["y"]) > 0
+    assert "A loss of 0 is drawn at 0.001" in page.inner_text("#compare-first-chart-caption")
+    page.check("#compare-log")
+    ticks = page.locator("#compare-first-chart .xtick text").all_text_contents()
+    assert ticks == ["1", "10", "100", "1,000", "10,000"]
+
+
+def test_dark_mode(visit):
+    page = visit(gm.Report(made_up_run(4000)))
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 29)"
+    page.wait_for_function(
+        "document.getElementById('drag-curves').layout.paper_bgcolor == '#14181d'"
+    )
+
+
+def test_a_sweep_has_bands_times_and_a_phase_diagram(visit):
+    runs = [
+        gm.Run(s, made_up_run((3000 + 400 * s["seed"]) / s["decay"] if s["decay"] else None))
+        for s in gm.grid(decay=[0, 1, 2], data=["small", HOSTILE], seed=range(3))
+    ]
+    page = visit(gm.Report(runs))
+    page.click("#compare-all")
+    page.check("#compare-band")
+    median = curves(page, "compare-first-chart")[-1]["y"]
+    assert median == pytest.approx(runs[-2].history["test_accuracy"], rel=1e-3)
+    assert page.locator("#compare-legend span").count() == 6
+    assert page.evaluate("document.getElementById('sweep-times').data[0].y") == [None, 4300, 2200]
+    labels = page.locator("#sweep-phases .annotation-text").all_text_contents()
+    assert sorted(labels) == ["2,200", "2,200", "4,300", "4,300", "memo.", "memo."]
+    assert page.locator("img, a[href]").count() == 0
+
+
+def test_a_diagnosis_and_a_snapshot_show_in_a_groups_basis(visit):
+    task, model = gm.group_task("S4"), gm.EmbeddingMLP(24)
+    table = gm.EmbeddingTable("embed.weight", 24, basis=task.basis)
+    tracker, found = (
+        gm.Tracker(model, measures={"embedding": gm.snapshot(table)}),
+        gm.diagnose(model, task),
+    )
+    tracker.record(0)
+    page = visit(gm.Report(tracker.history, diagnosis=found))
+    for chart in ("diagnosis-power", "drag-spectrum"):
+        bars, chance = curves(page, chart)
+        assert bars["y"] == pytest.approx(found.power[1:], rel=1e-3)
+        assert chance["y"][::3] == pytest.approx(np.array([1, 4, 9, 9]) / 23)
+    assert len(curves(page, "diagnosis-neurons")[0]["y"]) == 256
+    assert curves(page, "diagnosis-answer")[0]["text"] == list(found.answer.share)
+    assert (
+        visit(gm.Report(found)).locator("#diagnosis-sentences li").all_inner_texts()
+        == found.sentences
+    )

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from grokmetrics import measures
 from grokmetrics._version import __version__
 from grokmetrics.analysis import (
+    Criterion,
+    compare_times,
     find_events,
+    forecast,
     four_questions,
     grokking_times,
     stopping_advice,
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Activations",
     "Basis",
+    "Criterion",
     "DecoupledDecay",
     "Diagnosis",
     "EmbeddingMLP",
@@ -81,12 +85,14 @@ __all__ = [
     "ablate",
     "ablation_curve",
     "chance_wave_share",
+    "compare_times",
     "concentration",
     "diagnose",
     "distance_irrelevance",
     "drop_frequencies",
     "evaluate",
     "find_events",
+    "forecast",
     "four_questions",
     "fourier_power",
     "grid",

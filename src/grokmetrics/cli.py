@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from grokmetrics import measures
 from grokmetrics._support.weights_file import read_weights
 from grokmetrics._version import __version__
-from grokmetrics.analysis import grokking_times
+from grokmetrics.analysis import Criterion, forecast, grokking_times, stopping_advice
 from grokmetrics.diagnosis import ranked_tables
 from grokmetrics.history import History, Run, named_runs
 from grokmetrics.report import Report
@@ -69,6 +69,8 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", default="report.html", help="default: report.html")
     report.add_argument("--title", default="Grokking report")
     report.add_argument("--budget", type=int, help="the last step that you would pay for")
+    report.add_argument("--threshold", type=float, help="the test score that counts as generalized")
+    report.add_argument("--test", metavar="COLUMN", help="your own column for the test score")
     report.add_argument(
         "--column", action="append", default=[], metavar="OLD=NEW", help="rename a log's column"
     )
@@ -111,7 +113,8 @@ def _report(options: argparse.Namespace) -> Output:
             runs |= named_runs({path: results} if len(options.paths) > 1 else results)
         else:
             runs |= named_runs({path: History.load(path, columns=columns, percent=options.percent)})
-    report = Report(runs, title=options.title, budget=options.budget)
+    criterion = Criterion(options.threshold, options.test)
+    report = Report(runs, title=options.title, budget=options.budget, criterion=criterion)
     report.save(options.output)
     data = {
         "report": options.output,
@@ -119,7 +122,7 @@ def _report(options: argparse.Namespace) -> Output:
             {
                 "name": name,
                 "settings": run.settings,
-                **_times(run.history),
+                **_answers(run.history, criterion, options.budget),
                 "findings": report.findings[name],
             }
             for name, run in runs.items()
@@ -129,9 +132,13 @@ def _report(options: argparse.Namespace) -> Output:
     return data, f"{report}\n\nWrote {options.output}"
 
 
-def _times(history: History) -> dict[str, Any]:
-    is_timed = "train_accuracy" in history and "test_accuracy" in history
-    return asdict(grokking_times(history)) if is_timed else {}
+def _answers(history: History, criterion: Criterion, budget: int | None) -> dict[str, Any]:
+    is_timed = criterion.curves(history)[1] is not None
+    return {
+        **(asdict(grokking_times(history, criterion=criterion)) if is_timed else {}),
+        "forecast": forecast(history, criterion=criterion)._asdict(),
+        "advice": stopping_advice(history, budget=budget, criterion=criterion)._asdict(),
+    }
 
 
 def _inspect(options: argparse.Namespace) -> Output:

@@ -208,13 +208,20 @@ def test_stopping_is_off_by_default_and_says_why(caplog):
     model = small_mlp()
     frozen = torch.optim.SGD(model.parameters(), lr=0)
     assert train(model, frozen, steps=100, every=2).steps[-1] == 100
-    assert train(model, frozen, steps=100, every=2, stop_early=True).steps[-1] == 10
-    assert "nothing improves" in caplog.text
+    assert train(model, frozen, steps=100, every=2, stop_early=True).steps[-1] <= 10
+    assert "hopeless" in caplog.text
 
 
 def test_the_bar_shows_accuracies(capsys):
     history = train(small_mlp(), steps=3, progress=True)
     assert f"test {history['test_accuracy'][-1]:.3f}" in capsys.readouterr().err
+
+
+def test_the_bar_shows_the_forecast_once_there_is_one(capsys):
+    model, task = gm.EmbeddingMLP(31), gm.modular_addition(31, train_fraction=0.6)
+    optimizer = gm.L2Penalty(torch.optim.Adam(model.parameters(), 3e-3), 1e-4)
+    history = train(model, optimizer, task, steps=300, every=10, progress=True)
+    assert f"groks near {gm.forecast(history).step:,} (" in capsys.readouterr().err
 
 
 def test_bad_input():

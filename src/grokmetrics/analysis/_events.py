@@ -7,16 +7,21 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics.analysis._series import first_step, if_present, reaches
-from grokmetrics.analysis._times import grokking_times
+from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._series import first_step, if_present
+from grokmetrics.analysis._spikes import SPIKE_STEPS, loss_interval, spikes
+from grokmetrics.analysis._times import GrokkingTimes, criterion_of, latest, rise_since, times_in
 from grokmetrics.history import History
 
 Kind = Literal[
-    "memorization", "circuit formation", "cleanup", "slingshot", "norm inflation", "ungrokking"
+    "memorization",
+    "circuit formation",
+    "cleanup",
+    "slingshot",
+    "norm inflation",
+    "ungrokking",
+    "decline",
 ]
-
-_SPIKE_LOSS, _SPIKE_RATIO = 0.01, 1000
-SPIKE_STEPS = 10  # most slingshots last a few tens of steps
 
 
 class Event(NamedTuple):
@@ -48,108 +53,107 @@ class Events:
         return "\n".join([*map(str, self.events), *self.notes])
 
 
-def find_events(history: History) -> Events:
-    """A run's phases, slingshots, norm inflation and ungrokking.
+def find_events(history: History, *, criterion: Criterion | None = None) -> Events:
+    """A run's phases, slingshots, norm inflation, decline and ungrokking.
 
-    - Memorisation ends at 95% training accuracy.
-    - Circuit formation runs from there to 50% test accuracy. Short of that, it is reported as
-      under way if the wave share has risen by 10% since, and any test loss is 10% off its peak.
-    - Cleanup runs from 50% to 95% test accuracy. The names are those of Nanda et al. (2023); the
-      boundaries are conventions, read from accuracies.
-    - A slingshot (Thilak et al. 2022) is a rise of the fitted training loss to 0.01 or more, and
-      to 1,000 times its median since the last one.
-    - Norm inflation is a final norm at least 20% above the norm at memorisation.
-    - Ungrokking (Varma et al. 2023) is a fall from 95% test accuracy to under half of that, for
-      good, while the training set stays fitted.
+    - Memorization ends when the training set is fitted.
+    - Circuit formation runs from there until the test score is halfway from chance to perfect.
+      Short of that, it is under way if the measure of structure has risen by 10% since the fit,
+      and any test loss is 10% off its peak.
+    - Cleanup runs from halfway until the run generalizes, if the test score rose after the fit.
+      The names are those of Nanda et al. (2023); the boundaries are conventions.
+    - A slingshot (Thilak et al. 2022) is a spike of the fitted training loss: to 0.01 and 1,000
+      times its median since the last one, or to 0.5 and 20 times that.
+    - Norm inflation is a final norm at least 20% above the norm at the fit.
+    - Ungrokking (Varma et al. 2023) is a collapse while the training set stays fitted.
+    - A decline is any other lasting fall of the test score, by a tenth of the way or more.
+
+    Args:
+        history: A run with any of the standard columns.
+        criterion: What fitted and generalized mean.
+
+    Returns:
+        The `Events`.
 
     Examples:
         >>> rows = [(0, 0.0, 0.0), (100, 1.0, 0.0), (5000, 1.0, 0.6), (8000, 1.0, 1.0)]
         >>> names = ("step", "train_accuracy", "test_accuracy")
         >>> print(find_events(History(dict(zip(names, row)) for row in rows)).of("cleanup")[0])
-        Cleanup, step 5,000 to 8,000: test accuracy goes from 50% to 95%.
+        Cleanup, step 5,000 to 8,000: test accuracy goes from 60% to 100%.
     """
-    steps, train = if_present(history, "train_accuracy")
-    fitted = first_step(steps, reaches(train, 0.95))
-    if not len(steps):  # with a loss alone, fitted means below the level of a spike
-        steps, loss = if_present(history, "train_loss")
-        fitted = first_step(steps, loss < _SPIKE_LOSS)
-    if not len(steps):
-        return Events((), ("Events need a train_accuracy or train_loss column.",))
+    criterion = criterion_of(criterion)
+    train, test = criterion.curves(history)
+    times = times_in(train, test, criterion.sustain)
+    events = [] if test is None else list(_falls(train, test, times))
+    if train is None:
+        note = "Without train_accuracy or train_loss, the fit and the phases cannot be told."
+        return Events(tuple(events), (note,))
+    fitted, first = times.memorized, int(train.steps[0])
     if fitted is None:
-        ongoing = Event("memorization", int(steps[0]), None, "the training set is not fitted")
-        return Events((ongoing,), ())
-
-    events = [Event("memorization", int(steps[0]), fitted, "the network fits its training set")]
-    events = events if fitted > steps[0] else []
-    events += [*_slingshots(history, fitted), *_inflation(history, fitted)]
-    notes = [
-        f"Without {name}, {what} cannot be told."
-        for name, what in (
-            ("test_accuracy", "the later phases"),
-            ("train_loss", "slingshots"),
-            ("weight_norm", "norm inflation"),
+        detail = (
+            f"{train.words} is {train.show(train.values[-1])}, short of {train.show(train.goal)}"
         )
-        if name not in history
-    ]
-    if "test_accuracy" in history:
-        events += _later_phases(history, fitted)
-        if any(event.kind == "cleanup" and event.start == event.end for event in events):
-            notes.append("Test accuracy jumped between two rows: too coarse to time the cleanup.")
-        if "train_accuracy" in history:
-            events += _ungrokking(history)
+        return Events((Event("memorization", first, None, detail), *events), ())
+
+    if fitted > first:
+        events.append(Event("memorization", first, fitted, "the network fits its training set"))
+    events += [Event("slingshot", *spike) for spike in spikes(history, fitted)]
+    events += _inflation(history, fitted)
+    if test is not None:
+        events += _later_phases(history, test, times, criterion.structure_in(history))
+    events.sort(key=lambda event: (event.start, event.kind != "memorization"))
+    return Events(tuple(events), tuple(_notes(history, test, fitted, events)))
+
+
+def _notes(history: History, test: Curve | None, fitted: int, events: list[Event]) -> Iterator[str]:
+    if test is None:
+        yield "Without test_accuracy or test_loss, the later phases cannot be told."
+    for name, what in (("train_loss", "slingshots"), ("weight_norm", "norm inflation")):
+        if name not in history:
+            yield f"Without {name}, {what} cannot be ruled out."
+    if any(event.kind == "cleanup" and event.start == event.end for event in events):
+        yield "The test score jumped between two rows: too coarse to time the cleanup."
     interval = loss_interval(history, fitted)
     if interval is not None and interval > SPIKE_STEPS:
-        notes.append(
+        yield (
             f"The training loss is logged every {interval:,} steps, too coarse to rule out or "
             f"count slingshots. Log it every {SPIKE_STEPS} steps or less."
         )
-    return Events(tuple(sorted(events, key=lambda event: event.start)), tuple(notes))
 
 
-def loss_interval(history: History, start: int, end: float = np.inf) -> int | None:
-    """The gap between logged losses, such that gaps up to it cover 90% of these steps."""
-    steps = if_present(history, "train_loss")[0]
-    gaps = np.sort(np.diff(steps[(steps >= start) & (steps <= end)]))
-    return int(gaps[np.searchsorted(gaps.cumsum(), 0.9 * gaps.sum())]) if len(gaps) else None
-
-
-def _later_phases(history: History, fitted: int) -> Iterator[Event]:
-    steps, test = if_present(history, "test_accuracy")
-    half, done = (first_step(steps, reaches(test, level)) for level in (0.5, 0.95))
+def _later_phases(
+    history: History, test: Curve, times: GrokkingTimes, structure: str
+) -> Iterator[Event]:
+    fitted, done = times.memorized or 0, times.generalized
     if done is not None and done <= fitted:
         return  # no delay, so no phases to tell apart
+    half = first_step(test.steps, (test.progress >= 0.5 - 1e-7) & (test.steps >= fitted))
     if half is None:
-        at, share = if_present(history, "wave_share")
+        at, values = if_present(history, structure)
         loss = if_present(history, "test_loss")[1]
         is_worsening = len(loss) and loss[-1] > 0.9 * loss.max()
-        before = np.interp(fitted, at, share) if len(at) else np.nan
-        if len(at) and share[-1] >= 1.1 * before and not is_worsening:
-            detail = f"the wave share has risen from {before:.2f} to {share[-1]:.2f}"
+        before = np.interp(fitted, at, values) if len(at) else np.nan
+        if len(at) and values[-1] - before >= 0.1 * abs(before) > 0 and not is_worsening:
+            detail = (
+                f"{structure.replace('_', ' ')} has risen from {before:.2g} to {values[-1]:.2g}"
+            )
             yield Event("circuit formation", fitted, None, detail)
         return
+    best = int(test.steps[test.progress.argmax()]) if done is None else done
+    at_fit, at_best = np.interp([fitted, best], test.steps, test.progress)
+    if done is None and (best < fitted or at_best - at_fit < 0.1):
+        return  # it was there at the fit already, as in plain overfitting
+    start, end = (test.show(value) for value in np.interp([half, best], test.steps, test.values))
     if half > fitted:
-        yield Event("circuit formation", fitted, half, "test accuracy climbs to 50%")
-    detail = "test accuracy " + ("is past 50%" if done is None else "goes from 50% to 95%")
-    yield Event("cleanup", max(half, fitted), done, detail)
-
-
-def _slingshots(history: History, fitted: int) -> Iterator[Event]:
-    steps, loss = if_present(history, "train_loss")
-    steps, loss = steps[steps >= fitted], loss[steps >= fitted]
-    rises, falls = (
-        np.flatnonzero(np.diff(loss >= _SPIKE_LOSS, prepend=0, append=0)).reshape(-1, 2).T
+        yield Event("circuit formation", fitted, half, f"{test.words} gets halfway from chance")
+    if done is None and rise_since(test, fitted) < at_best - max(at_fit, 0) - 0.1:
+        done = best  # a decline follows
+    detail = (
+        f"{test.words} reaches {end}"
+        if start == end
+        else f"{test.words} goes from {start} to {end}"
     )
-    # A spike may dip for a few steps and still be one spike.
-    dips = np.flatnonzero(steps[rises[1:]] - steps[falls[:-1]] < SPIKE_STEPS)
-    calm_from = 0
-    for rise, fall in zip(np.delete(rises, dips + 1), np.delete(falls, dips), strict=True):
-        peak, calm = loss[rise:fall].max(), loss[calm_from:rise]
-        # The minimum is a cheap bound on the median, which noisy losses would ask for often.
-        bar = peak / _SPIKE_RATIO
-        if len(calm) and calm.min() <= bar and np.median(calm) <= bar:
-            end = int(steps[fall]) if fall < len(steps) else None
-            yield Event("slingshot", int(steps[rise]), end, f"the training loss hits {peak:.2g}")
-        calm_from = int(fall)
+    yield Event("cleanup", min(half, best), done, detail)
 
 
 def _inflation(history: History, fitted: int) -> Iterator[Event]:
@@ -160,11 +164,24 @@ def _inflation(history: History, fitted: int) -> Iterator[Event]:
         yield Event("norm inflation", fitted, end, detail)
 
 
-def _ungrokking(history: History) -> Iterator[Event]:
-    steps, test = if_present(history, "test_accuracy")
-    train = if_present(history, "train_accuracy")[1]
-    if grokking_times(history).collapsed is not None and test[-1] < 0.475 and train[-1] >= 0.95:
-        start = int(steps[reaches(test, 0.95)][-1])
-        end = first_step(steps, (steps > start) & (test < 0.475))
-        detail = f"test accuracy falls to {test[-1]:.0%} while the training set stays fitted"
-        yield Event("ungrokking", start, end, detail)
+def _falls(train: Curve | None, test: Curve, times: GrokkingTimes) -> Iterator[Event]:
+    last = test.show(test.values[-1])
+    if times.collapsed is not None:
+        if train is not None and train.reached[-1]:
+            start = int(test.steps[test.reached][-1])
+            detail = f"{test.words} falls to {last} while the training set stays fitted"
+            yield Event("ungrokking", start, times.collapsed, detail)
+        return
+    # Below chance there is nothing left to lose.
+    progress = test.progress.clip(0)
+    peak = len(progress) - 1 - int(progress[::-1].argmax())
+    after = progress[peak + 1 :]
+    if len(after) < 3 or progress[peak] - latest(progress) < 0.1:
+        return
+    # It must hold for most of the way down, and not be one lucky reading or one late dip.
+    earlier, later = (np.median(half) for half in np.array_split(after, 2))
+    is_sliding, was_held = earlier - later >= 0.05, peak > 0 and progress[peak - 1] - later >= 0.1
+    is_steady = progress[peak] - later >= 0.075 and (is_sliding or was_held)
+    if is_steady:
+        detail = f"{test.words} goes from {test.show(test.values[peak])} to {last}"
+        yield Event("decline", int(test.steps[peak]), None, detail)

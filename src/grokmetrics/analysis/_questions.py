@@ -6,9 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from grokmetrics.analysis._events import SPIKE_STEPS, find_events, loss_interval
-from grokmetrics.analysis._series import first_step, if_present, observed
-from grokmetrics.analysis._times import GrokkingTimes, grokking_times, summarize_times
+from grokmetrics.analysis._criterion import Criterion
+from grokmetrics.analysis._grid import is_seed
+from grokmetrics.analysis._seeds import summarize_times
+from grokmetrics.analysis._series import first_step, if_present
+from grokmetrics.analysis._spikes import SPIKE_STEPS, loss_interval, spikes
+from grokmetrics.analysis._times import GrokkingTimes, criterion_of, grokking_times, latest
 from grokmetrics.history import History, Runs, named_runs
 
 
@@ -16,6 +19,7 @@ class _Run(NamedTuple):
     settings: Mapping[str, Any]
     history: History
     times: GrokkingTimes
+    criterion: Criterion
 
 
 class Answer(NamedTuple):
@@ -36,7 +40,8 @@ def four_questions(
     *,
     norm_limits: Collection[str] = ("weight_decay", "decay", "l2", "norm"),
     data_size: Collection[str] = ("train_fraction", "fraction", "train_size"),
-    structure: str = "wave_share",
+    structure: str | None = None,
+    criterion: Criterion | None = None,
 ) -> list[Answer]:
     """Answers on the norm limit, early structure, data size and optimizer instability.
 
@@ -47,19 +52,27 @@ def four_questions(
         runs: A history, a sweep's results, or a list or dict of those.
         norm_limits: The settings that limit the norm. 0, None or absence means no limit.
         data_size: The settings that give the amount of training data.
-        structure: The column that measures internal structure.
+        structure: Short for `Criterion(structure=)`.
+        criterion: What fitted and generalized mean.
+
+    Returns:
+        Four `Answer`s.
 
     Examples:
         >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 1}])
         >>> four_questions(run)[2].next_run
         'Repeat the run with a larger and a smaller training set.'
     """
+    criterion = criterion_of(criterion)
     given = named_runs(runs).values()
-    timed = [_Run(run.settings, run.history, grokking_times(run.history)) for run in given]
+    timed = [
+        _Run(run.settings, run.history, grokking_times(run.history, criterion=criterion), criterion)
+        for run in given
+    ]
     limits, sizes = ([n] if isinstance(n, str) else n for n in (norm_limits, data_size))
     return [
         _norm_limit(timed, limits),
-        _structure(timed, structure),
+        _structure(timed, structure or criterion.structure_in(timed[0].history)),
         _data_size(timed, sizes),
         _instability(timed),
     ]
@@ -68,7 +81,9 @@ def four_questions(
 def _matched(runs: list[_Run], varied: Collection[str]) -> Iterable[list[_Run]]:
     groups: dict[str, list[_Run]] = {}
     for run in runs:
-        others = {n: v for n, v in run.settings.items() if n not in (*varied, "seed", "steps")}
+        others = {
+            n: v for n, v in run.settings.items() if n not in (*varied, "steps") and not is_seed(n)
+        }
         groups.setdefault(repr(sorted(others.items())), []).append(run)
     return groups.values()
 
@@ -80,6 +95,7 @@ def _agreement(findings: list[bool]) -> Literal["yes", "no", "mixed"]:
 def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
     question = "Does generalisation need a limit on the norm?"
     needed: list[bool] = []
+    undecided = 0
     wait = max((run.times.generalized or 0 for run in runs), default=0)
     for group in _matched(runs, names):
         limited = [r for r in group if any(map(r.settings.get, names))]
@@ -90,8 +106,15 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
         for control in free:
             if control.times.generalized is not None:
                 needed.append(False)
-            elif times and control.times.last_step >= max(times):
+            elif times and control.times.last_step >= max(times) and _is_stuck(control):
                 needed.append(True)
+            else:
+                undecided += bool(times)
+    if needed == [True]:
+        evidence = "One run without a limit did not generalize, which is too few to be sure."
+        return Answer(
+            question, "unknown", evidence, "Repeat the run without a limit, on other seeds."
+        )
     if needed:
         evidence = (
             f"Runs without a limit: {needed.count(False)} generalised, and {sum(needed)} did not, "
@@ -101,7 +124,9 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
     if not any(run.times.generalized is not None for run in runs):
         return Answer(question, "unknown", "No run generalised.", "Train longer, with decay.")
     evidence = "No run without a limit is there to serve as the control."
-    if any(r.settings for r in runs) and not any(n in r.settings for r in runs for n in names):
+    if undecided:
+        evidence = "The runs without a limit never fitted, ended too soon or were still improving."
+    elif any(r.settings for r in runs) and not any(n in r.settings for r in runs for n in names):
         evidence = f"No setting is named {' or '.join(names)}; if another limits the norm, "
         evidence += "name it in norm_limits."
     first = next(run for run in runs if run.times.generalized is not None)
@@ -113,6 +138,18 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
     return Answer(question, "unknown", evidence, advice)
 
 
+def _is_stuck(run: _Run) -> bool:
+    """Whether it fitted, and its test score is neither far along nor still climbing."""
+    test = run.criterion.curves(run.history)[1]
+    if test is None or run.times.memorized is None:
+        return False
+    now, earlier = (
+        latest(test.progress),
+        np.interp(2 / 3 * test.steps[-1], test.steps, test.progress),
+    )
+    return bool(now < 0.75 and max(now, 0) - max(earlier, 0) < 0.05)
+
+
 def _structure(runs: list[_Run], column: str) -> Answer:
     question = "Does internal structure move before accuracy?"
     delayed = [run for run in runs if (run.times.delay or 0) > 0]
@@ -122,18 +159,20 @@ def _structure(runs: list[_Run], column: str) -> Answer:
     changes = []
     for run in delayed:
         fitted = run.times.memorized or 0
-        steps, test = observed(run.history, "test_accuracy")
-        rising = first_step(steps, (steps > fitted) & (test > np.interp(fitted, steps, test) + 0.1))
+        test = run.criterion.curves(run.history)[1]
+        assert test is not None  # it has a delay
+        at_fit = max(np.interp(fitted, test.steps, test.progress), 0)
+        rising = first_step(test.steps, (test.steps > fitted) & (test.progress > at_fit + 0.1))
         at, values = if_present(run.history, column)
         quiet = values[(at >= fitted) & (at < (rising or 0))]
         if len(quiet) >= 2 and quiet[0]:
             changes.append(quiet[-1] / quiet[0] - 1)
     if not changes:
-        evidence = f"{column} has no two rows between memorising and the rise of test accuracy."
+        evidence = f"{column} has no two rows between memorising and the rise of the test score."
         return Answer(question, "unknown", evidence, f"Repeat the run, logging {column} densely.")
     moved = [abs(change) >= 0.05 for change in changes]
     evidence = (
-        f"Between memorising and the first 10 points of test accuracy, {column} moved by 5% or "
+        f"Between memorising and the first tenth of the test score's rise, {column} moved by 5% or "
         f"more in {sum(moved)} of {len(moved)} runs (median {np.median(changes):+.0%})."
     )
     return Answer(question, _agreement(moved), evidence)
@@ -179,7 +218,8 @@ def _instability(runs: list[_Run]) -> Answer:
     for run in judged:
         end = run.times.generalized or run.times.last_step
         interval = loss_interval(run.history, run.times.memorized or 0, end)
-        if any(spike.start <= end for spike in find_events(run.history).of("slingshot")):
+        fitted = run.times.memorized
+        if fitted is not None and any(start <= end for start, *_ in spikes(run.history, fitted)):
             unstable.append(True)
         elif run.times.memorized is not None and interval is not None and interval <= SPIKE_STEPS:
             unstable.append(False)

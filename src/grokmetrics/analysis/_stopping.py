@@ -1,133 +1,157 @@
 """Whether a run is worth continuing."""
 
-import math
-from typing import NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics.analysis._series import Series, if_present, reaches
-from grokmetrics.history import History
+from grokmetrics._support.results import WithExtras
+from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._estimate import constants, estimate, source_of
+from grokmetrics.analysis._forecast import evidence, has_diverged
+from grokmetrics.analysis._series import if_present
+from grokmetrics.analysis._signals import signals_in
+from grokmetrics.analysis._times import criterion_of, times_in
+from grokmetrics.history import Floats, History, Steps
 
-# Chosen on the calibration half of the corpus in examples/calibration.
-_WAIT = 0.1  # the share of the budget that passes before any stop
-_WINDOW = 1 / 3  # the share of the run so far over which a pace is taken
-_BARS = {  # the change, projected to the budget, that counts as movement
-    "wave_share": 0.15,  # log ratio, as are the loss's and the norm's
-    "test_loss": -0.15,
-    "test_accuracy": 0.05,
-    "train_accuracy": 0.05,
-    "weight_norm": -0.1,
-}
+Verdict = Literal["keep going", "too early", "done", "hopeless", "diverged", "budget spent"]
+
+WAIT = 0.05  # the share of the budget that passes before any run is called hopeless
+LOOKS = np.array([1, 0.9, 0.8])  # the moments, as shares of the run so far, that must all agree
 _OPEN_BUDGET = 50_000
 
 
-class Advice(NamedTuple):
-    """`stop`, and the `reason` in a sentence."""
-
+class _Advice(NamedTuple):
     stop: bool
     reason: str
 
 
-def stopping_advice(history: History, *, budget: int | None = None) -> Advice:
-    """Keep going or stop, from whether anything inside the network still moves.
+class Advice(WithExtras, _Advice):
+    """Whether to stop. It unpacks to the first two, and prints as its reason.
 
-    After a tenth of the budget, each column's pace over the last third of the run is extended to
-    the budget. The run goes on if the wave share would rise or the test loss fall by about
-    15%, or an accuracy gain 5 points. Past 50% test accuracy a tenth of that will do, and
-    past 95% only test accuracy counts.
-    Where the share or the test loss is not logged, a norm that would fall by 10% counts too.
-    With neither share nor norm, the wait is half the budget.
+    Attributes:
+        stop: True if more steps are not worth paying for.
+        reason: Why, in a sentence.
+        verdict: "keep going" or "too early" to go on; "done", "hopeless", "diverged" or "budget
+            spent" to stop.
+    """
+
+    extras: ClassVar[dict[str, Any]] = {"verdict": "keep going"}
+    verdict: Verdict
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def stopping_advice(
+    history: History, *, budget: int | None = None, criterion: Criterion | None = None
+) -> Advice:
+    """Keep going, or stop because the run is done or hopeless.
+
+    A run is hopeless when the estimate behind `forecast` leaves it almost no chance of generalizing
+    within the budget. That must hold now, and a tenth and a fifth of the run ago, so that no single
+    reading decides, and never in the first 5% of the budget. A run in which nothing moves at all is
+    hopeless too, even without test data. A run is done once it has generalized and leveled off.
 
     Args:
         history: The rows so far, with any of the standard columns.
         budget: The last step that you would pay for. None stands for 50,000 steps or five times
             the run so far, whichever is more.
+        criterion: What generalized means.
+
+    Returns:
+        The `Advice`.
 
     Examples:
         >>> flat = History({"step": 100 * i, "wave_share": 0.2, "test_loss": 9} for i in range(30))
-        >>> stopping_advice(flat.until(500), budget=10_000).reason
-        'Too early to tell: wait until step 1,000.'
-        >>> stopping_advice(flat, budget=10_000).stop
-        True
+        >>> stopping_advice(flat.until(300), budget=10_000).reason
+        'Too early to tell: wait until step 500.'
+        >>> stopping_advice(flat, budget=10_000).verdict
+        'hopeless'
     """
-    signals = {name: if_present(history, name) for name in _BARS}
+    criterion = criterion_of(criterion)
+    train, test = criterion.curves(history)
     if budget is not None:
         checks.integer("budget", budget, 1)
     if not history:
-        return Advice(False, "Too early to tell: there are no rows yet.")
+        return _advice("too early", "there are no rows yet")
     now = history.row(-1)["step"]
-    if _has_diverged(history):
-        return Advice(True, f"Stop: the run has diverged, and is not finite at step {now:,}.")
-    if budget is not None and now >= budget:
-        return Advice(True, f"Stop: the budget of {budget:,} steps is spent.")
-    horizon = max(_OPEN_BUDGET, 5 * now) if budget is None else budget
+    if has_diverged(history):
+        return _advice("diverged", f"the run is not finite at step {now:,}")
+    is_spent, horizon = budget is not None and now >= budget, budget or max(_OPEN_BUDGET, 5 * now)
+    generalized = times_in(train, test, criterion.sustain).generalized
+    if test is not None and generalized is not None:
+        return _after_generalizing(test, generalized, is_spent)
+    if is_spent:
+        return _advice("budget spent", f"all {budget:,} steps are used")
+    if now < (wait := round(WAIT * (budget or _OPEN_BUDGET))):
+        return _advice("too early", f"wait until step {wait:,}")
+    if _is_frozen(history, criterion, now / (budget or _OPEN_BUDGET), horizon):
+        return _advice("hopeless", f"nothing improves fast enough to matter by step {horizon:,}")
+    if test is None:
+        return _advice("too early", "it takes a test_accuracy or test_loss column")
 
-    signals = {name: series for name, series in signals.items() if len(series[0])}
-    if signals.keys() <= {"train_accuracy"}:
-        return Advice(
-            False,
-            "Too early to tell: there is no number under wave_share, weight_norm, test_loss or "
-            "test_accuracy.",
+    signals = signals_in(history, criterion, train, test)
+    if (source := source_of(signals)) is None or test.steps[-1] < now / 2:
+        return _advice("too early", f"{test.words} has too few recent rows")
+    chances = estimate(signals, source, test.steps[-1] * LOOKS).chance_by(horizon)
+    clause, by_then = evidence(signals, source, test), f"of generalizing by step {horizon:,}"
+    bar = constants()[source]["hopeless"]
+    if chances.max() < bar and not _came_close(test):
+        return _advice(
+            "hopeless", f"it has under a {max(bar, 0.01):.0%} chance {by_then}; {clause}"
         )
-    has_both = "wave_share" in signals and "test_loss" in signals
-    sees_inside = "wave_share" in signals or "weight_norm" in signals
-    if has_both:
-        signals.pop("weight_norm", None)  # decay shrinks it in doomed runs too
-    wait = round((_WAIT if sees_inside else 0.5) * (budget or _OPEN_BUDGET))
-    accuracy = signals["test_accuracy"][1][-1] if "test_accuracy" in signals else 0.0
-    has_generalized = bool(reaches(np.array(accuracy), 0.95))
-    if now < wait and not has_generalized:
-        return Advice(False, f"Too early to tell: wait until step {wait:,}.")
-    if has_generalized:  # sharper waves and a lower loss are no longer worth paying for
-        signals = {"test_accuracy": signals["test_accuracy"]}
-    leniency = 0.1 if accuracy >= 0.5 else 1
-    changes = {name: _projected(name, series, horizon) for name, series in signals.items()}
-    for name, change in changes.items():
-        if change is not None and change / _BARS[name] >= leniency:
-            return Advice(False, f"Keep going: {_describe(name, change)} by step {horizon:,}.")
-    if sparse := [name for name, change in changes.items() if change is None]:
-        return Advice(False, f"Too early to tell: {sparse[0]} has too few recent rows.")
-    if has_generalized:
-        return Advice(True, f"Stop: test accuracy has reached {accuracy:.1%} and levelled off.")
-    watched = ", ".join(name.replace("_", " ") for name in signals)
-    if signals.keys().isdisjoint(("test_loss", "test_accuracy")):
-        watched += "; judged without a test_loss or test_accuracy column"
-    return Advice(
-        True, f"Stop: nothing improves fast enough to matter by step {horizon:,} ({watched})."
+    odds = (
+        "under 5%"
+        if chances[0] < 0.05
+        else "over 95%"
+        if chances[0] > 0.95
+        else f"about {round(20 * chances[0]) / 20:.0%}"
     )
+    return _advice("keep going", f"its chance {by_then} is {odds}; {clause}")
 
 
-def _has_diverged(history: History) -> bool:
-    for name in ("weight_norm", "train_loss"):
-        finite = np.isfinite(history.series(name)[1] if name in history else [0.0])
-        # NaN followed by numbers is a gap, as in rows that came through pandas.
-        if not finite[-1] and (finite[:-1] >= finite[1:]).all():
-            return True
-    return False
+def _advice(verdict: Verdict, why: str) -> Advice:
+    stop = verdict not in ("keep going", "too early")
+    opening = {
+        "too early": "Too early to tell",
+        "keep going": "Keep going",
+        "done": "Done",
+        "budget spent": "Stop, the budget is spent",
+    }.get(verdict, f"Stop, it {'is' if verdict == 'hopeless' else 'has'} {verdict}")
+    return Advice(stop, f"{opening}: {why}.", verdict=verdict)
 
 
-def _projected(name: str, series: Series, horizon: int) -> float | None:
-    """The change from the last row to the horizon at the recent pace, or None if unknown."""
-    steps, values = series
-    start = steps[-1] * (1 - _WINDOW)
+def _after_generalizing(test: Curve, step: int, is_spent: bool) -> Advice:
+    state = f"it generalized at step {step:,}, and {test.words} is now {test.show(test.values[-1])}"
+    recent = test.steps >= min(0.9 * test.steps[-1], test.steps[-2:][0])
+    progress = test.progress[recent]
+    has_leveled = test.reached[recent][-2:].all() and progress[-1] - progress[0] < 0.002
+    is_perfect = test.is_accuracy and test.reached[-1] and progress[-1] >= 0.9999
+    return _advice("done" if is_spent or has_leveled or is_perfect else "keep going", state)
+
+
+def _came_close(test: Curve) -> bool:
+    """A run that lately stood near its goal is one good stretch from it, whatever its trend."""
+    return bool(test.progress[test.steps >= test.steps[-1] / 2].max() >= 0.8)
+
+
+def _is_frozen(history: History, criterion: Criterion, spent: float, horizon: int) -> bool:
+    """Whether no column would change by 2% within the budget."""
+    inside = ("weight_norm", criterion.structure_in(history), "test_margin_score")
+    scores = (criterion.test, criterion.train, "test_loss", "test_accuracy", "train_accuracy")
+    series = {name: if_present(history, name) for name in (*inside, *filter(None, scores))}
+    logged = {name: each for name, each in series.items() if len(each[0])}
+    sees_inside = not logged.keys().isdisjoint(inside)
+    if logged.keys() <= {"train_accuracy"} or spent < (0.08 if sees_inside else 0.5):
+        return False
+    return all(_is_flat(*each, horizon) for each in logged.values())
+
+
+def _is_flat(steps: Steps, values: Floats, horizon: int) -> bool:
+    start = 2 * steps[-1] / 3
     if len(steps) < 2 or steps[-2] < steps[-1] / 2 or steps[0] > start:
-        return None
-    # On a fixed grid, so that the logging interval does not matter.
-    grid = np.linspace(start, steps[-1], 64)
-    curve = np.interp(grid, steps, values)
-    if not name.endswith("accuracy"):
-        curve = np.log(curve.clip(1e-30, 1e30))
-    pace = (curve[32:].mean() - curve[:32].mean()) / (grid[32] - grid[0])
-    change = float(pace * (horizon - steps[-1]))
-    return min(change, 1 - float(values[-1])) if name.endswith("accuracy") else change
-
-
-def _describe(name: str, change: float) -> str:
-    if name.endswith("accuracy"):
-        amount = f"gain {100 * change:.1f} points"
-    elif change > math.log(2):
-        amount = "more than double"
-    else:
-        amount = f"{'rise' if change > 0 else 'fall'} by {min(abs(math.expm1(change)), 0.99):.0%}"
-    return f"at its recent pace, the {name.replace('_', ' ')} would {amount}"
+        return False
+    recent = np.interp(np.linspace(start, steps[-1], 16), steps, values)
+    change = np.ptp(recent) * max((horizon - steps[-1]) / (steps[-1] - start), 1)
+    return bool(change <= 0.02 * max(abs(recent[-1]), 0.1))

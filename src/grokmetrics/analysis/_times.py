@@ -1,32 +1,46 @@
-"""When a run memorised and generalised."""
+"""When a run fitted its training set, and when it generalized."""
 
-import warnings
-from collections.abc import Iterable, Sized
-from dataclasses import dataclass
-from typing import Any, Literal
+import math
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from grokmetrics._support import checks
-from grokmetrics.analysis._series import Series, first_step, observed, reaches
-from grokmetrics.history import History, Runs, named_runs
+from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._series import first_step
+from grokmetrics.history import History
+
+RISE = 0.25  # of the way from chance to perfect
 
 
 @dataclass(frozen=True)
 class GrokkingTimes:
-    """Steps, each None where it was not reached.
+    """Steps, each None where it was not reached or cannot be told.
 
     Attributes:
-        memorized: When training accuracy reached the threshold.
-        generalized: When test accuracy did.
-        collapsed: When test accuracy, having reached the threshold, first fell under half of it.
-        last_step: The last step with a test accuracy. An unfinished run is censored there.
+        memorized: When the training set was fitted. If its accuracy levels off short of the
+            threshold, as under label noise, and the test score rises later, it is when it leveled.
+        generalized: When the test score first met the criterion.
+        collapsed: When, having met it, the test score fell halfway back to chance for good.
+        last_step: The last step with a test score. An unfinished run is censored there.
+        dips: How often it fell that far and came back.
+        starts_fitted: Whether the first row, after step 0, is fitted already. The true delay is
+            then longer than `delay`.
+        has_risen: Whether, short of the criterion, the test score has risen a quarter of the way
+            since the fit.
+        rule: What generalized means here, in words.
+        has_training_score: Whether the history shows the training set at all.
     """
 
     memorized: int | None
     generalized: int | None
     collapsed: int | None
     last_step: int
+    dips: int = field(default=0, repr=False, compare=False)
+    starts_fitted: bool = field(default=False, repr=False, compare=False)
+    has_risen: bool = field(default=False, repr=False, compare=False)
+    rule: str = field(default="", repr=False, compare=False)
+    has_training_score: bool = field(default=True, repr=False, compare=False)
 
     @property
     def delay(self) -> int | None:
@@ -37,23 +51,41 @@ class GrokkingTimes:
 
     @property
     def status(self) -> str:
-        """One of "never memorized", "not generalized yet", "generalized" and "collapsed"."""
+        """The outcome in a word or two.
+
+        It is "generalized", "collapsed", "partly generalized", "not generalized yet" or "never
+        memorized".
+        """
         if self.collapsed is not None:
             return "collapsed"
         if self.generalized is not None:
             return "generalized"
-        return "never memorized" if self.memorized is None else "not generalized yet"
+        if self.has_risen:
+            return "partly generalized"
+        is_unfitted = self.memorized is None and self.has_training_score
+        return "never memorized" if is_unfitted else "not generalized yet"
 
 
 def grokking_times(
-    history: History, *, threshold: float = 0.95, sustain: int | Literal["end"] = 1
+    history: History,
+    *,
+    criterion: Criterion | None = None,
+    threshold: float | None = None,
+    sustain: int | Literal["end"] | None = None,
 ) -> GrokkingTimes:
-    """The first logged steps at which training and test accuracy reach `threshold`.
+    """The first logged steps at which a run fitted its training set and generalized.
 
     Args:
-        history: Needs `train_accuracy` and `test_accuracy`. Gaps are skipped.
-        threshold: A fraction. Published rules use 0.9, 0.95 or 0.99.
-        sustain: The evaluations in a row that must hold it, or "end" for all that remain.
+        history: Needs a test accuracy or a test loss. Gaps are skipped.
+        criterion: What fitted and generalized mean. By default, 95% accuracy.
+        threshold: Short for `Criterion(threshold)`. Published rules use 0.9, 0.95 or 0.99.
+        sustain: Short for `Criterion(sustain=)`.
+
+    Returns:
+        The `GrokkingTimes`.
+
+    Raises:
+        KeyError: If the history has no test score.
 
     Examples:
         >>> rows = [(0, 0.0, 0.0), (100, 1.0, 0.1), (900, 1.0, 0.97)]
@@ -62,88 +94,92 @@ def grokking_times(
         >>> times.memorized, times.generalized, times.delay, times.status
         (100, 900, 800, 'generalized')
     """
-    threshold = checks.number("threshold", threshold, 0, 1, above=True)
-    if sustain != "end":
-        checks.integer('sustain, unless "end",', sustain, 1)
-    memorized = _crossing(observed(history, "train_accuracy"), threshold, sustain)
-    steps, test = observed(history, "test_accuracy")
-    touched = _crossing((steps, test), threshold, 1 if sustain == "end" else sustain)
-    collapsed = None
-    if touched is not None:
-        collapsed = first_step(steps, (steps > touched) & (test < threshold / 2))
-    generalized = _crossing((steps, test), threshold, sustain)
-    if generalized is not None and collapsed is not None and collapsed < generalized:
-        collapsed = None
-    return GrokkingTimes(memorized, generalized, collapsed, int(steps.max(initial=0)))
+    criterion = criterion_of(criterion, threshold, sustain)
+    train, test = criterion.curves(history)
+    if test is None:
+        history.series("test_accuracy")  # raises, unless the column is there and all NaN
+    return times_in(train, test, criterion.sustain)
 
 
-def _crossing(series: Series, threshold: float, sustain: int | Literal["end"]) -> int | None:
-    steps, values = series
-    misses = np.concatenate([[0], np.cumsum(~reaches(values, threshold))])
+def criterion_of(
+    criterion: Criterion | None,
+    threshold: float | None = None,
+    sustain: int | Literal["end"] | None = None,
+) -> Criterion:
+    """The criterion that the short arguments stand for."""
+    if not isinstance(criterion, Criterion | None):
+        raise TypeError(f"criterion is {criterion!r}. Pass a Criterion, such as Criterion(0.9).")
+    criterion = criterion or Criterion()
+    criterion = criterion if threshold is None else replace(criterion, threshold=threshold)
+    return criterion if sustain is None else replace(criterion, sustain=sustain)
+
+
+def times_in(
+    train: Curve | None, test: Curve | None, sustain: int | Literal["end"]
+) -> GrokkingTimes:
+    fitted = None if train is None else _crossing(train, sustain)
+    if test is None:
+        return GrokkingTimes(fitted, None, None, 0, has_training_score=train is not None)
+    generalized = _crossing(test, sustain)
+    if train is not None and (fitted is None or fitted >= (generalized or math.inf)):
+        leveled = _leveling(train, test)
+        fitted = fitted if leveled is None else leveled
+    touched = _crossing(test, 1 if sustain == "end" else sustain)
+    collapsed, dips = (None, 0) if touched is None else _falls(test, touched)
+    return GrokkingTimes(
+        fitted,
+        generalized,
+        collapsed,
+        int(test.steps[-1]),
+        dips,
+        starts_fitted=train is not None and fitted == int(train.steps[0]) > 0,
+        has_risen=generalized is None and rise_since(test, fitted) >= RISE,
+        rule=test.rule,
+        has_training_score=train is not None,
+    )
+
+
+def rise_since(test: Curve, fitted: int | None) -> float:
+    """How far the test score has come since the fit, or since the start, as a share of the way."""
+    before = np.interp(test.steps[0] if fitted is None else fitted, test.steps, test.progress)
+    return float(latest(test.progress) - max(before, 0))
+
+
+def latest(values: np.ndarray) -> float:
+    """The last value, or in a long run the median of the last three."""
+    return float(np.median(values[-3:] if len(values) >= 30 else values[-1:]))
+
+
+def is_low(test: Curve) -> np.ndarray:
+    return test.progress < (test.goal - test.start) / (test.best - test.start) / 2
+
+
+def _crossing(curve: Curve, sustain: int | Literal["end"]) -> int | None:
+    misses = np.concatenate([[0], np.cumsum(~curve.reached)])
     if sustain == "end":
-        return first_step(steps, misses[:-1] == misses[-1])
-    return first_step(steps, misses[sustain:] == misses[:-sustain])
+        return first_step(curve.steps, misses[:-1] == misses[-1])
+    return first_step(curve.steps, misses[sustain:] == misses[:-sustain])
 
 
-@dataclass(frozen=True)
-class TimeSummary:
-    """The median step of generalisation over seeds. None means: beyond the steps that were run.
-
-    Attributes:
-        median: The Kaplan-Meier median.
-        low: The lower end of its confidence interval.
-        high: The upper end.
-        runs: How many runs there were.
-        censored: How many of them ended before generalising.
-    """
-
-    median: int | None
-    low: int | None
-    high: int | None
-    runs: int
-    censored: int
+def _leveling(train: Curve, test: Curve) -> int | None:
+    """When the training score neared its ceiling, if the test score rose only well after that."""
+    rising = first_step(test.steps, test.progress >= 0.5)
+    before = train.progress[train.steps < (rising or 0)]
+    if not len(before) or before.max() < 0.6:
+        return None
+    step = int(train.steps[(before >= 0.95 * before.max()).argmax()])
+    gap = before.max() - np.interp(step, test.steps, test.progress)
+    return step if gap >= 0.4 and 2 * step <= (rising or 0) else None
 
 
-def summarize_times(
-    runs: Runs | Iterable[GrokkingTimes], *, confidence: float = 0.95
-) -> TimeSummary:
-    """The Kaplan-Meier median time to generalise, with unfinished runs counted as censored.
-
-    Averaging only the runs that finished would bias the time downward. The median is the first
-    step at which the survival curve reaches one half, and the interval is where SciPy's log-log
-    band around the curve does.
-
-    Args:
-        runs: Runs in any form, or their `grokking_times` under a rule of your choice.
-        confidence: The interval's level.
-
-    Examples:
-        >>> times = [GrokkingTimes(100, s, None, 9000) for s in (2000, 4000, None, None, 5000)]
-        >>> summary = summarize_times(times)
-        >>> summary.median, summary.censored
-        (5000, 2)
-    """
-    from scipy import stats
-
-    confidence = checks.number("confidence", confidence, 0, 1, above=True)
-    times = times_of(runs)
-    finished = [each.generalized for each in times if each.generalized is not None]
-    unfinished = [each.last_step for each in times if each.generalized is None]
-    survival = stats.ecdf(stats.CensoredData(finished, right=unfinished)).sf
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore", RuntimeWarning)  # the band is NaN where the curve is 0 or 1
-        band: Any = survival.confidence_interval(confidence, method="log-log")
-
-    def halfway(curve: np.ndarray) -> int | None:
-        return first_step(survival.quantiles.astype(np.int64), curve <= 0.5 + 1e-12)
-
-    median, low = halfway(survival.probabilities), halfway(band.low.probabilities)
-    low = median if low is None else low
-    return TimeSummary(median, low, halfway(band.high.probabilities), len(times), len(unfinished))
-
-
-def times_of(runs: Runs | Iterable[GrokkingTimes]) -> list[GrokkingTimes]:
-    given: Any = runs if isinstance(runs, Sized) or not isinstance(runs, Iterable) else list(runs)
-    if isinstance(given, list | tuple) and any(isinstance(each, GrokkingTimes) for each in given):
-        return [each if isinstance(each, GrokkingTimes) else grokking_times(each) for each in given]
-    return [grokking_times(run.history) for run in named_runs(given).values()]
+def _falls(test: Curve, touched: int) -> tuple[int | None, int]:
+    """The step of a final collapse, and the number of dips that the run came back from."""
+    low = is_low(test) & (test.steps > touched)
+    starts, ends = np.flatnonzero(np.diff(low, prepend=0, append=0)).reshape(-1, 2).T
+    if not low[-1]:
+        return None, len(starts)
+    # A run that has come back from longer dips may only have ended in another.
+    lengths = ends - starts
+    if len(starts) > 1 and lengths[-1] <= lengths[:-1].max():
+        return None, len(starts)
+    return int(test.steps[starts[-1]]), len(starts) - 1

@@ -6,6 +6,7 @@ from typing import Any
 from typing_extensions import override
 
 from grokmetrics._support import checks
+from grokmetrics.analysis import Criterion
 from grokmetrics.integrations._following import Follower
 from grokmetrics.tracking import Tracker
 from grokmetrics.training import should_stop
@@ -29,7 +30,8 @@ class TrackerCallback(TrainerCallback):
         columns: Renames logged metrics. Usual names, such as `loss` and `eval_accuracy`, take the
             standard ones already.
         watch_optimizer: Also record `gradient_norm` and `update_norm`.
-        stop_early: Follow `stopping_advice`, with the trainer's last step as the budget.
+        stop_early: Follow `stopping_advice`, with the trainer's last step as the budget. Pass a
+            `Criterion` for your own meaning of generalized.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class TrackerCallback(TrainerCallback):
         *,
         columns: Mapping[str, str] | None = None,
         watch_optimizer: bool = False,
-        stop_early: bool = False,
+        stop_early: bool | Criterion = False,
     ) -> None:
         self.tracker, self._trainer = tracker, trainer
         self._follower = Follower(tracker, columns or {}, bare_is_train=True)
@@ -74,7 +76,9 @@ class TrackerCallback(TrainerCallback):
             should_log = control.should_log
             self._trainer.log(numbers)
             control.should_log = should_log  # logging clears it, and the loss would go unlogged
-            if self._stop_early and should_stop(self.tracker.history, state.max_steps):
+            if self._stop_early and should_stop(
+                self.tracker.history, state.max_steps, self._stop_early
+            ):
                 control.should_training_stop = True
                 control.should_save |= args.save_strategy == "steps"  # as at the last step
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from typing_extensions import override
 
 from grokmetrics._support import checks
+from grokmetrics.analysis import Criterion
 from grokmetrics.integrations._following import Follower
 from grokmetrics.tracking import Tracker
 from grokmetrics.training import should_stop
@@ -35,7 +36,8 @@ class TrackerCallback(Callback):
         columns: Renames logged metrics. Usual names, such as `val_acc` and `train/loss`, take the
             standard ones already.
         watch_optimizer: Also record `gradient_norm` and `update_norm`, of the first optimizer.
-        stop_early: Follow `stopping_advice`, with the trainer's last step as the budget.
+        stop_early: Follow `stopping_advice`, with the trainer's last step as the budget. Pass a
+            `Criterion` for your own meaning of generalized.
     """
 
     def __init__(
@@ -44,7 +46,7 @@ class TrackerCallback(Callback):
         *,
         columns: Mapping[str, str] | None = None,
         watch_optimizer: bool = False,
-        stop_early: bool = False,
+        stop_early: bool | Criterion = False,
     ) -> None:
         self.tracker = tracker
         self._follower = Follower(tracker, columns or {}, bare_is_train=False)
@@ -83,7 +85,7 @@ class TrackerCallback(Callback):
             for logger in trainer.loggers:
                 logger.log_metrics(numbers, step=self._step)
             if self._stop_early:
-                stop = should_stop(self.tracker.history, self._budget(trainer))
+                stop = should_stop(self.tracker.history, self._budget(trainer), self._stop_early)
                 # Ranks log their own losses, and must not part ways.
                 trainer.should_stop |= trainer.strategy.reduce_boolean_decision(stop)
 

@@ -7,7 +7,7 @@ line style of its own for print.
 from grokmetrics._support import checks
 
 with checks.needs_extra("plot"):
-    from grokmetrics.plot._curves import compare, history
+    from grokmetrics.plot._curves import compare, forecast, history
     from grokmetrics.plot._diagnosis import diagnosis
     from grokmetrics.plot._structure import ablation, circle, spectrum
     from grokmetrics.plot._sweeps import phase_diagram, time_to_grok
@@ -17,6 +17,7 @@ __all__ = [
     "circle",
     "compare",
     "diagnosis",
+    "forecast",
     "history",
     "phase_diagram",
     "spectrum",

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from grokmetrics import analysis
 from grokmetrics._support.palette import COLORS
-from grokmetrics.history import Runs, named_runs
+from grokmetrics.history import History, Runs, named_runs
 from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
 
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
@@ -22,6 +23,9 @@ def history(
     ax: Axes | None = None,
 ) -> Axes:
     """Columns against the step. Several seeds give their median, in a band over their range.
+
+    Returns:
+        The axes.
 
     Examples:
         >>> from grokmetrics import History, Run
@@ -43,6 +47,9 @@ def compare(
 ) -> Axes:
     """One column for several labelled runs. A label's seeds give their median and range.
 
+    Returns:
+        The axes.
+
     Examples:
         >>> from grokmetrics import History, Run
         >>> run = History([{"step": 0, "test_accuracy": 0}, {"step": 100, "test_accuracy": 1}])
@@ -52,6 +59,57 @@ def compare(
     if not isinstance(runs, Mapping):
         runs = named_runs(runs)
     return _curves([(str(label), each, column) for label, each in runs.items()], log_steps, ax)
+
+
+def forecast(
+    history: History,
+    *,
+    at: int | None = None,
+    like: Runs | None = None,
+    criterion: analysis.Criterion | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The margin score's climb, or else the test score, with the forecast and its 80% interval.
+
+    Args:
+        history: The run.
+        at: Forecast from this step, and draw in gray what came after. By default, from the last.
+        like: As for `grokmetrics.forecast`, like `criterion`.
+        criterion: What generalized means.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> run = History({"step": s, "test_accuracy": s / 20} for s in range(10))
+        >>> forecast(run).get_ylabel()
+        'test accuracy'
+    """
+    seen, rule = history if at is None else history.until(at), analysis.criterion_of(criterion)
+    times = analysis.grokking_times(history, criterion=rule)
+    test, found = rule.curves(history)[1], analysis.forecast(seen, like=like, criterion=rule)
+    column = "test_margin_score" if "test_margin_score" in history or test is None else test.name
+    ax = _curves([("so far", seen, column)], False, ax)
+    if len(seen) < len(history):
+        ax.plot(*history.series(column), color="#b0b0b0", lw=1.2, zorder=1, label="what followed")
+    if found.step is not None and found.low is not None and found.high is not None:
+        ax.axvspan(found.low, found.high, color=COLORS[1], alpha=0.12, lw=0)
+        label = f"forecast: {found.step:,} ({found.low:,} to {found.high:,})"
+        if found.low < found.high:
+            ax.axvline(found.step, color=COLORS[1], ls="--", lw=1.2, label=label)
+    if times.generalized is not None:
+        height = np.interp(times.generalized, *history.series(column))
+        ax.plot(
+            times.generalized,
+            height,
+            "*",
+            color="black",
+            ms=9,
+            label=f"generalized: {times.generalized:,}",
+        )
+    add_legend(ax)
+    return ax
 
 
 def _curves(curves: list[tuple[str, Runs, str]], log_steps: bool, ax: Axes | None) -> Axes:

@@ -20,6 +20,9 @@ def spectrum(
 
     Among waves, the `k` strongest are marked. In any other basis, those above chance are.
 
+    Returns:
+        The axes.
+
     Examples:
         >>> len(spectrum(np.random.default_rng(0).normal(size=(59, 8))).patches)
         29
@@ -45,6 +48,9 @@ def spectrum(
 def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = None) -> Axes:
     """The rows of a matrix (modulus, width) in a frequency's plane, by default the strongest's.
 
+    Returns:
+        The axes.
+
     Examples:
         >>> circle(np.random.default_rng(0).normal(size=(59, 8)), 3).get_title()
         'frequency 3'
@@ -67,6 +73,9 @@ def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = Non
 
 def ablation(curve: measures.AblationCurve, *, ax: Axes | None = None) -> Axes:
     """Accuracy with the top k components kept and dropped, beside the controls' mean and spread.
+
+    Returns:
+        The axes.
 
     Examples:
         >>> len(ablation(measures.AblationCurve(*np.eye(4))).lines)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.axes import Axes
 
 
@@ -19,12 +18,6 @@ def add_legend(ax: Axes, **placement: Any) -> None:
     # Named outright: left to itself, matplotlib hides a label that starts with an underscore.
     labels = [str(line.get_label()) for line in ax.lines]
     ax.legend(ax.lines, labels, edgecolor="none", framealpha=0.85, fontsize="small", **placement)
-
-
-def sort_key(value: Any) -> tuple[float, str]:
-    return (
-        (float(value), "") if isinstance(value, int | float | np.number) else (np.inf, str(value))
-    )
 
 
 def in_words(name: str) -> str:

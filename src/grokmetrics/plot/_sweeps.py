@@ -1,6 +1,6 @@
 """Times to generalize, against a sweep's settings."""
 
-from typing import Any
+import itertools
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,17 +10,28 @@ from matplotlib.ticker import NullFormatter
 
 from grokmetrics._support import checks
 from grokmetrics._support.palette import COLORS
-from grokmetrics.analysis import GrokkingTimes, grokking_times, summarize_times
+from grokmetrics.analysis import Criterion, cells, criterion_of, sort_key
 from grokmetrics.history import Runs, named_runs
-from grokmetrics.plot._style import add_legend, as_text, in_words, sort_key, styled_axes
+from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
+
+_LABEL = "step of generalization"
 
 
 def time_to_grok(
-    runs: Runs, setting: str, *, threshold: float = 0.95, ax: Axes | None = None
+    runs: Runs,
+    setting: str,
+    *,
+    criterion: Criterion | None = None,
+    threshold: float | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The step of generalisation against a setting, with the Kaplan-Meier median over seeds.
+    """The step of generalization against a setting, with the Kaplan-Meier median over seeds.
 
-    A run that ended first is an open triangle at its last step: its time lies somewhere above.
+    A run that ended first is an open triangle at its last step: its time lies somewhere above. Runs
+    that differ in any other setting get a line of their own. `threshold` is short for a criterion.
+
+    Returns:
+        The axes.
 
     Examples:
         >>> from grokmetrics import History, Run
@@ -28,30 +39,48 @@ def time_to_grok(
         >>> time_to_grok([Run({"decay": 1}, run)], "decay").get_xlabel()
         'decay'
     """
-    groups = _times_by(runs, [setting], threshold)
-    ax = styled_axes(ax, in_words(setting), f"step of {threshold:.0%} test accuracy")
-    numeric = all(isinstance(value, int | float) for (value,) in groups)
-    places = [value if numeric else as_text(value) for (value,) in groups]
-    medians = [summarize_times(times).median for times in groups.values()]
-    ax.plot(places, np.array(medians, float), color=COLORS[0], lw=1, label="median")
-    marks = [(x, t) for x, times in zip(places, groups.values(), strict=True) for t in times]
-    finished = [(x, t.generalized) for x, t in marks if t.generalized is not None]
-    censored = [(x, t.last_step) for x, t in marks if t.generalized is None]
-    if finished:
-        ax.plot(*zip(*finished, strict=True), "o", color=COLORS[0], ms=4, label="generalised")
+    slices = cells(named_runs(runs).values(), [setting], criterion_of(criterion, threshold))
+    ax = styled_axes(ax, in_words(setting), _LABEL)
+    is_numeric = all(isinstance(v, int | float) for each in slices.values() for (v,) in each)
+    censored = []
+    for (label, groups), color in zip(slices.items(), itertools.cycle(COLORS)):
+        places = [value if is_numeric else as_text(value) for (value,) in groups]
+        medians = np.array([cell.median for cell in groups.values()], float)
+        ax.plot(places, medians, color=color, lw=1, label=as_text(label or "median"))
+        marks = [
+            (x, t) for x, cell in zip(places, groups.values(), strict=True) for t in cell.times
+        ]
+        censored += [(x, t.last_step, color) for x, t in marks if t.generalized is None]
+        if finished := [(x, t.generalized) for x, t in marks if t.generalized is not None]:
+            ax.scatter([x for x, _ in finished], [y for _, y in finished], s=16, color=color)
     if censored:
-        ax.plot(*zip(*censored, strict=True), "^", color=COLORS[1], mfc="none", label="not by then")
+        xs, ys, colors = zip(*censored, strict=True)
+        ax.plot(xs, ys, "^", color="gray", mfc="none", label="not by then")
+        ax.scatter(xs, ys, marker="^", facecolors="none", edgecolors=colors, zorder=3)
     ax.set_yscale("log")
     add_legend(ax)
     return ax
 
 
 def phase_diagram(
-    runs: Runs, x: str, y: str, *, threshold: float = 0.95, ax: Axes | None = None
+    runs: Runs,
+    x: str,
+    y: str,
+    *,
+    criterion: Criterion | None = None,
+    threshold: float | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """A cell for each pair of settings, coloured and labelled by the median time to generalise.
+    """A cell for each pair of settings, colored and labeled by the median time to generalize.
 
-    Where the median was not reached, the cell says "memo." if most runs memorised, else "no fit".
+    Where the median was not reached, a cell says "partial" if most runs are over halfway there,
+    "memo." if most only memorized, and else "no fit". `threshold` is short for a criterion.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If runs of one cell differ in more than their seed.
 
     Examples:
         >>> from grokmetrics import History, Run
@@ -59,40 +88,29 @@ def phase_diagram(
         >>> phase_diagram([Run({"a": 1, "b": 2}, run)], "a", "b").texts[0].get_text()
         'memo.'
     """
-    groups = _times_by(runs, [x, y], threshold)
+    slices = cells(named_runs(runs).values(), [x, y], criterion_of(criterion, threshold))
+    if len(slices) > 1:
+        raise ValueError(
+            f"runs also differ in other settings, {checks.listing(slices, 4)}, which one diagram "
+            "would pool. Choose one with results.where(...)."
+        )
+    (groups,) = slices.values()
     xs, ys = (sorted({key[axis] for key in groups}, key=sort_key) for axis in (0, 1))
     ax = styled_axes(ax, in_words(x), in_words(y))
-    medians = {key: summarize_times(times).median for key, times in groups.items()}
-    cells = np.array([[medians.get((a, b)) for a in xs] for b in ys], float).clip(1)
-    known = cells[~np.isnan(cells)]
+    medians = {key: cell.median for key, cell in groups.items()}
+    grid = np.array([[medians.get((a, b)) for a in xs] for b in ys], float).clip(1)
+    known = grid[~np.isnan(grid)]
     norm = LogNorm(known.min(), known.max() * 1.001) if known.size else LogNorm(1, 10)
     colors = plt.get_cmap("viridis_r").with_extremes(bad="#ececec")
-    mesh = ax.pcolormesh(cells, cmap=colors, norm=norm, edgecolors="white", lw=1)
-    for (a, b), median in medians.items():
-        memorized = np.mean([times.memorized is not None for times in groups[a, b]]) >= 0.5
-        text = f"{median:,}" if median is not None else "memo." if memorized else "no fit"
+    mesh = ax.pcolormesh(grid, cmap=colors, norm=norm, edgecolors="white", lw=1)
+    for (a, b), (_, median, label) in groups.items():
         color = "white" if median and norm(median) > 0.5 else "black"
         place = xs.index(a) + 0.5, ys.index(b) + 0.5
-        ax.text(*place, text, color=color, ha="center", va="center", fontsize="x-small")
+        ax.text(*place, label, color=color, ha="center", va="center", fontsize="x-small")
     ax.set_xticks(np.arange(len(xs)) + 0.5, map(as_text, xs))
     ax.set_yticks(np.arange(len(ys)) + 0.5, map(as_text, ys))
     if known.size:
-        bar = ax.figure.colorbar(mesh, ax=ax, label=f"step of {threshold:.0%} test accuracy")
-        bar.set_ticks(
-            [known.min(), known.max()], labels=[f"{v:,.0f}" for v in (known.min(), known.max())]
-        )
+        bar, ends = ax.figure.colorbar(mesh, ax=ax, label=_LABEL), [known.min(), known.max()]
+        bar.set_ticks(ends, labels=[f"{end:,.0f}" for end in ends])
         bar.ax.yaxis.set_minor_formatter(NullFormatter())
     return ax
-
-
-def _times_by(
-    runs: Runs, names: list[str], threshold: float
-) -> dict[tuple[Any, ...], list[GrokkingTimes]]:
-    groups: dict[tuple[Any, ...], list[GrokkingTimes]] = {}
-    for run in named_runs(runs).values():
-        for name in names:
-            checks.one_of("The setting", name, run.settings)
-        values = (run.settings[name] for name in names)
-        key = tuple(tuple(value) if isinstance(value, list) else value for value in values)
-        groups.setdefault(key, []).append(grokking_times(run.history, threshold=threshold))
-    return {key: groups[key] for key in sorted(groups, key=lambda key: sort_key(key[0]))}

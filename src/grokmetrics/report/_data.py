@@ -1,15 +1,22 @@
 """The numbers that the page's charts draw, cut down to what a screen can show."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from grokmetrics.history import Floats, History, Steps
-from grokmetrics.report._findings import ablations
+from grokmetrics import analysis
+from grokmetrics.analysis import Criterion
+from grokmetrics.diagnosis import Diagnosis
+from grokmetrics.history import Floats, History, Run, Steps
+from grokmetrics.report._findings import Outcome, ablations
 
 _BUCKETS = 300
 _FRAMES = 101
+_MAX_SETTINGS = 5
+_MAX_SPIKES = 50
 
 
 def thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
@@ -18,37 +25,102 @@ def thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
     if size <= 2:
         return steps, values
     padded = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
-    starts = np.arange(len(padded)) * size
-    gaps = np.isnan(padded)
-    lows, highs = (
-        np.where(gaps, np.inf, padded).argmin(1),
-        np.where(gaps, -np.inf, padded).argmax(1),
-    )
+    starts, gaps = np.arange(len(padded)) * size, np.isnan(padded)
+    lows = np.where(gaps, np.inf, padded).argmin(1)
+    highs = np.where(gaps, -np.inf, padded).argmax(1)
     kept = np.unique(np.concatenate([[0, len(values) - 1], starts + lows, starts + highs]))
     return steps[kept], values[kept]
 
 
-def run_data(history: History) -> dict[str, Any]:
-    curves: dict[str, Any] = {}
-    frames: dict[str, Any] = {}
+def run_data(run: Run, outcome: Outcome, criterion: Criterion) -> dict[str, Any]:
+    history, curves, prefix = run.history, {}, None
     for name in history.standard_columns:
         steps, values = history.series(name)
         if values.ndim == 1 and (len(steps) > 1 or len(history) == 1):
             steps, values = thinned(steps, values)
             curves[name] = {"x": steps.tolist(), "y": _listed(values)}
-        elif name.endswith("_spectrum") and values.ndim == 2 and not frames:
-            frames = _frames(history, name.removesuffix("spectrum"))
-    if not frames:
-        frames = _frames(history, None)
-    recorded = [
-        {
-            "name": name,
-            "step": step,
-            **{k: _listed(v) for k, v in zip(curve._fields, curve, strict=True)},
-        }
-        for name, (step, curve) in ablations(history).items()
+        elif name.endswith("_spectrum") and values.ndim == 2:
+            prefix = prefix or name.removesuffix("spectrum")
+    times, test = outcome.times, criterion.curves(history)[1]
+    marks = {"fitted": times.memorized, "generalized": times.generalized} if times else {}
+    events = [(kind, step) for kind, step in marks.items() if step is not None]
+    events += [
+        (e.kind, e.start) for e in outcome.events.events if e.kind in ("decline", "ungrokking")
     ]
-    return {"curves": curves, "frames": frames, "ablations": recorded}
+    events += [(e.kind, e.start) for e in outcome.events.of("slingshot")[:_MAX_SPIKES]]
+    is_ahead = outcome.forecast.step is not None and marks.get("generalized") is None
+    return {
+        "curves": curves,
+        "frames": _frames(history, prefix),
+        "ablations": [
+            {"name": name, "step": step}
+            | dict(zip(curve._fields, map(_listed, curve), strict=True))
+            for name, (step, curve) in ablations(history).items()
+        ],
+        "events": events,
+        "goal": test and {"column": test.name, "value": test.goal},
+        "forecast": outcome.forecast[:3] if is_ahead else None,
+    }
+
+
+def sweep_data(runs: Sequence[Run], criterion: Criterion) -> dict[str, Any]:
+    """The cells along each varied setting, and for each pair of them."""
+    shared = [n for n in analysis.varied(runs) if all(n in run.settings for run in runs)]
+    names = shared[:_MAX_SETTINGS]
+
+    def slices(axes: Sequence[str]) -> list[dict[str, Any]]:
+        return [
+            {
+                "label": label,
+                "cells": [
+                    {
+                        "at": [
+                            each
+                            if isinstance(each, int | float) and math.isfinite(each)
+                            else str(each)
+                            for each in key
+                        ],
+                        "median": cell.median,
+                        "label": cell.label,
+                        "times": [(t.generalized, t.last_step) for t in cell.times],
+                    }
+                    for key, cell in cells.items()
+                ],
+            }
+            for label, cells in analysis.cells(runs, axes, criterion).items()
+        ]
+
+    return {
+        "lines": [{"axes": [name], "slices": slices([name])} for name in names],
+        "grids": [
+            {"axes": pair, "slices": slices(pair)} for pair in itertools.combinations(names, 2)
+        ],
+    }
+
+
+def diagnosis_data(found: Diagnosis) -> dict[str, Any]:
+    basis, neurons = found.basis, found.neurons
+    return {
+        "sentences": found.sentences,
+        "keys": found.key_components,
+        "kind": basis and basis.name,
+        "dimensions": basis
+        and [d * (k in basis.components) for k, d in enumerate(basis.dimensions)],
+        "power": None if found.power is None else _listed(found.power),
+        "similarity": None if found.similarity is None else _listed(found.similarity),
+        "neurons": neurons
+        and {
+            "component": neurons.component.tolist(),
+            "explained": _listed(neurons.explained),
+            "chance": neurons.chance,
+        },
+        "answer": found.answer
+        and {
+            "share": list(found.answer.share.items()),
+            "chance": found.answer.chance,
+            "first": found.answer_site,
+        },
+    }
 
 
 def _frames(history: History, prefix: str | None) -> dict[str, Any]:
@@ -57,20 +129,34 @@ def _frames(history: History, prefix: str | None) -> dict[str, Any]:
     steps = history.series(anchor)[0] if anchor in history else history.steps
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _FRAMES).round().astype(int))]
 
-    def at_stops(name: str) -> Any:
-        """The latest value at or before each stop."""
+    def at_stops(name: str) -> dict[str, Any]:
+        """The latest value at or before each stop, and the step that it is from."""
         known, values = history.series(name)
         latest = np.searchsorted(known, steps, side="right") - 1
         picked = values[latest]
         picked[latest < 0] = np.nan
-        return _listed(picked)
+        return {"value": _listed(picked), "from": known[latest].tolist()}
 
-    shown = ("train_accuracy", "test_accuracy", "weight_norm", "wave_share")
-    arrays = ("spectrum", "frequencies", "circles") if prefix is not None else ()
+    shown = (
+        "train_accuracy",
+        "test_accuracy",
+        "test_loss",
+        "weight_norm",
+        "wave_share",
+        "concentration",
+    )
+    numbers = [
+        name for name in shown if name in history.standard_columns and not history.shape(name)
+    ]
+    arrays = ("spectrum", "frequencies", "circles", "dimensions") if prefix is not None else ()
     return {
         "steps": steps.tolist(),
-        "values": {name: at_stops(name) for name in shown if name in history},
-        **{part: at_stops(f"{prefix}{part}") for part in arrays if f"{prefix}{part}" in history},
+        "values": {name: at_stops(name) for name in numbers},
+        **{
+            part: at_stops(f"{prefix}{part}")["value"]
+            for part in arrays
+            if f"{prefix}{part}" in history
+        },
     }
 
 

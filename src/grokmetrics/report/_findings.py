@@ -1,15 +1,60 @@
-"""The report's sentences."""
+"""The report's sentences, and the row of its table for each run."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection
+from typing import NamedTuple
 
 from grokmetrics import analysis
-from grokmetrics.history import History, Run
+from grokmetrics.analysis import Advice, Criterion, Events, Forecast, GrokkingTimes
+from grokmetrics.history import History
 from grokmetrics.measures import AblationCurve
 
 
-def has_accuracies(history: History) -> bool:
-    return "train_accuracy" in history and "test_accuracy" in history
+class Outcome(NamedTuple):
+    """What the analyses say of one run. Without a test score, it has no `times`."""
+
+    times: GrokkingTimes | None
+    events: Events
+    forecast: Forecast
+    advice: Advice
+    sentences: list[str]
+
+
+def outcome_of(history: History, criterion: Criterion, budget: int | None) -> Outcome:
+    has_test = criterion.curves(history)[1] is not None
+    times = analysis.grokking_times(history, criterion=criterion) if has_test else None
+    events = analysis.find_events(history, criterion=criterion)
+    forecast = analysis.forecast(history, criterion=criterion)
+    advice = analysis.stopping_advice(history, budget=budget, criterion=criterion)
+
+    sentences = [analysis.headline(history, criterion)]
+    if times is not None and times.generalized is None:
+        sentences.append(str(forecast))
+    sentences += [advice.reason, *(str(e) for e in events.events if e.kind != "slingshot")]
+    if spikes := events.of("slingshot"):
+        steps = ", ".join(f"{spike.start:,}" for spike in spikes[:8]) + ", …" * (len(spikes) > 8)
+        sentences.append(f"Slingshots, {len(spikes)} in all: step {steps}.")
+    sentences += [*_mechanism(history, criterion), *events.notes]
+    return Outcome(times, events, forecast, advice, sentences)
+
+
+def summary(outcomes: Collection[Outcome]) -> str:
+    times = [each.times for each in outcomes if each.times is not None]
+    if len(outcomes) <= 1:
+        return " ".join(each.sentences[0] for each in outcomes)
+    if not times:
+        return (
+            f"None of the {len(outcomes)} runs has a test accuracy or a test loss to judge it by."
+        )
+    rules = {each.rule for each in times}
+    goal = f"reached {rules.pop()}" if len(rules) == 1 else "generalized"
+    steps = sorted(each.generalized for each in times if each.generalized is not None)
+    text = f"{len(steps)} of {len(times)} runs {goal}"
+    if len(set(steps)) > 1:
+        text += f", between steps {steps[0]:,} and {steps[-1]:,}"
+    elif steps:
+        text += f", at step {steps[0]:,}"
+    unjudged = len(outcomes) - len(times)
+    return f"{text}; {unjudged} more logged no test score." if unjudged else f"{text}."
 
 
 def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:
@@ -17,68 +62,25 @@ def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:
     curves = {}
     for column in history.columns:
         name = column.removesuffix("_keep_control")
-        fields = [f"{name}_{field}" for field in AblationCurve._fields]
-        if all(field in history for field in fields):
-            extras = {
-                e: history.series(f"{name}_{e}")[1][-1]
-                for e in AblationCurve.extras
-                if f"{name}_{e}" in history
-            }
-            curve = AblationCurve(*(history.series(field)[1][-1] for field in fields), **extras)
+        if all(f"{name}_{field}" in history for field in AblationCurve._fields):
+            fields = (
+                f
+                for f in (*AblationCurve._fields, *AblationCurve.extras)
+                if f"{name}_{f}" in history
+            )
+            curve = AblationCurve(**{f: history.series(f"{name}_{f}")[1][-1] for f in fields})
             curves[name] = int(history.series(column)[0][-1]), curve
     return curves
 
 
-def summary(runs: Mapping[str, Run]) -> str:
-    times = [analysis.grokking_times(r.history) for r in runs.values() if has_accuracies(r.history)]
-    steps = sorted(each.generalized for each in times if each.generalized is not None)
-    if len(runs) == 1 or not times:
-        return ""
-    text = f"{len(steps)} of {len(times)} runs reached 95% test accuracy"
-    if len(set(steps)) > 1:
-        return f"{text}, between steps {steps[0]:,} and {steps[-1]:,}."
-    return f"{text}, at step {steps[0]:,}." if steps else f"{text}."
-
-
-def about(history: History, budget: int | None) -> list[str]:
-    """One run's findings. The first is its headline."""
-    events = analysis.find_events(history)
-    sentences = [_headline(history)]
-    sentences += [str(event) for event in events.events if event.kind != "slingshot"]
-    if spikes := events.of("slingshot"):
-        steps = ", ".join(f"{spike.start:,}" for spike in spikes[:8]) + ", …" * (len(spikes) > 8)
-        sentences.append(f"Slingshots, {len(spikes)} in all: step {steps}.")
-    if recorded := ablations(history).get("train_ablation"):
-        mechanism = analysis.table_or_rule(recorded[1])
-        sentences.append(
-            f"Table or rule, at step {recorded[0]:,}: {mechanism.verdict}. {mechanism.evidence}"
+def _mechanism(history: History, criterion: Criterion) -> list[str]:
+    if (recorded := ablations(history).get("train_ablation")) is None:
+        return []
+    step, (verdict, evidence, *_) = recorded[0], analysis.table_or_rule(recorded[1])
+    test = criterion.curves(history.until(step))[1]
+    if verdict == "table" and test is not None and test.progress[-1] >= 0.5:
+        verdict, evidence = (
+            "undetermined",
+            f"{evidence} But it generalizes, by a rule of another kind.",
         )
-    return [*sentences, analysis.stopping_advice(history, budget=budget).reason, *events.notes]
-
-
-def _headline(history: History) -> str:
-    if not has_accuracies(history):
-        return (
-            f"Ran to step {history.steps[-1]:,}. Timing its generalisation needs the columns "
-            f"train_accuracy and test_accuracy; it has {', '.join(history.columns[:12])}. "
-            "Rename them with columns= or --column."
-        )
-    times = analysis.grokking_times(history)
-    if times.generalized is None:
-        accuracy = history.series("test_accuracy")[1][-1]
-        final = "test accuracy is " + ("undefined" if math.isnan(accuracy) else f"{accuracy:.1%}")
-        if times.memorized is None:
-            return f"Had not memorised by step {times.last_step:,}, where {final}."
-        return (
-            f"Memorised by step {times.memorized:,}, and had not generalised by step "
-            f"{times.last_step:,}, where {final}."
-        )
-    text = f"Generalised by step {times.generalized:,}, with no delay."
-    if times.delay is not None and times.delay > 0:
-        text = (
-            f"Memorised by step {times.memorized:,} and generalised at step "
-            f"{times.generalized:,}, a delay of {times.delay:,} steps."
-        )
-    if times.collapsed is not None:
-        text += f" Test accuracy collapsed at step {times.collapsed:,}."
-    return text
+    return [f"Table or rule, at step {step:,}: {verdict}. {evidence}"]

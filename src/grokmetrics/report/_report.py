@@ -1,73 +1,111 @@
 """Assembling the page."""
 
 import html
-import json
-from importlib.resources import files
-from string import Template
+import re
+from collections.abc import Mapping
+from itertools import takewhile
 
+from grokmetrics import analysis
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike, replacing
 from grokmetrics._support.palette import COLORS
-from grokmetrics.analysis import Answer, four_questions
-from grokmetrics.history import Runs, named_runs
-from grokmetrics.report import _findings
-from grokmetrics.report._data import run_data
-
-_OPEN_RUNS = 8  # more than this, and the list of findings starts folded
+from grokmetrics.analysis import Answer, Criterion
+from grokmetrics.diagnosis import Diagnosis
+from grokmetrics.history import Run, Runs, named_runs
+from grokmetrics.report import _data, _findings
 
 
 class Report:
-    """Findings in sentences, then three interactive views. One HTML file that works offline.
+    """One HTML file that works offline, and displays itself in a notebook.
 
-    It displays itself in a notebook. The training slider shows the spectrum and circles of runs
-    that tracked a `snapshot`. The wave chooser shows each `ablation_curve` that was recorded, and
-    one named "train_ablation" gets a verdict of table or rule.
+    It opens with a sentence and a table: each run's status, its times or forecast, and the advice.
+    Charts follow. A sweep also gets its time to generalize and its phase diagram, a run that
+    tracked a `snapshot` its spectrum and circles, and a recorded `ablation_curve` a view of its
+    own.
 
     Args:
-        runs: A history, histories or runs by name, or a sweep's results.
+        runs: A history, a sweep's results, or a list or dict of those. Or a `Diagnosis` alone.
         title: The page's heading.
         budget: For `stopping_advice`.
+        criterion: What fitted and generalized mean.
+        diagnosis: What `diagnose` found, or several findings by name.
 
     Attributes:
-        summary: A sentence on all the runs, if there are several.
-        findings: Each run's sentences, by name.
+        summary: The opening sentence.
+        findings: Each run's sentences, by name. The first is its headline.
         answers: The `four_questions`.
+
+    Raises:
+        ValueError: If there is no run, or one has no rows.
 
     Examples:
         >>> from grokmetrics import History
-        >>> run = History([{"step": 900, "train_accuracy": 1, "test_accuracy": 1}])
-        >>> Report({"baseline": run}).findings["baseline"][0]
-        'Generalised by step 900, with no delay.'
+        >>> rows = [(0, 0.0, 0.0), (100, 1.0, 0.1), (900, 1.0, 0.97)]
+        >>> run = History(dict(zip(("step", "train_accuracy", "test_accuracy"), r)) for r in rows)
+        >>> Report({"baseline": run}).summary
+        'Memorized by step 100 and generalized at step 900, a delay of 800 steps.'
     """
 
     def __init__(
         self,
-        runs: Runs,
+        runs: Runs | Diagnosis,
         *,
         title: str = "Grokking report",
         budget: int | None = None,
+        criterion: Criterion | None = None,
+        diagnosis: Diagnosis | Mapping[str, Diagnosis] | None = None,
     ) -> None:
-        self.title, self._runs = title, named_runs(runs)
+        self.title, self._criterion = title, analysis.criterion_of(criterion)
+        self._runs = {} if isinstance(runs, Diagnosis) else named_runs(runs)
+        diagnosis = runs if isinstance(runs, Diagnosis) else diagnosis
+        self._diagnoses = (
+            {"model": diagnosis} if isinstance(diagnosis, Diagnosis) else dict(diagnosis or {})
+        )
         for name in (name for name, run in self._runs.items() if not run.history):
             raise ValueError(f"runs has no rows for {name!r}. Pass a History with rows.")
-        self.summary = _findings.summary(self._runs)
-        self.findings = {name: _findings.about(r.history, budget) for name, r in self._runs.items()}
-        timed = [run for run in self._runs.values() if _findings.has_accuracies(run.history)]
-        self.answers: list[Answer] = four_questions(timed) if timed else []
+        self._outcomes = {
+            name: _findings.outcome_of(run.history, self._criterion, budget)
+            for name, run in self._runs.items()
+        }
+        self.summary = _findings.summary(self._outcomes.values())
+        self.findings = {name: outcome.sentences for name, outcome in self._outcomes.items()}
+        self._timed = [run for name, run in self._runs.items() if self._outcomes[name].times]
+        self.answers: list[Answer] = (
+            analysis.four_questions(self._timed, criterion=criterion) if self._timed else []
+        )
 
     def html(self) -> str:
         """The whole page, with Plotly inside it."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
         with checks.needs_extra("report"):
             from plotly.offline import get_plotlyjs
-        runs = [{"name": name, **run_data(run.history)} for name, run in self._runs.items()]
-        data = json.dumps({"colors": COLORS, "runs": runs}, separators=(",", ":"))
-        assets = files("grokmetrics.report")
-        return Template(assets.joinpath("page.html").read_text("utf-8")).substitute(
-            title=html.escape(self.title),
-            findings=self._findings_html(),
-            data=data.replace("<", "\\u003c"),  # so that no name can end the script
+        runs = [
+            {"name": name, "short": short, "setting": _setting(run, name)}
+            | _data.run_data(run, self._outcomes[name], self._criterion)
+            for (name, run), short in zip(
+                self._runs.items(), _shortened(list(self._runs)), strict=True
+            )
+        ]
+        data = {
+            "colors": COLORS,
+            "runs": runs,
+            "sweep": _data.sweep_data(self._timed, self._criterion),
+            "diagnoses": [
+                {"name": str(n)} | _data.diagnosis_data(d) for n, d in self._diagnoses.items()
+            ],
+        }
+        loader = PackageLoader("grokmetrics.report", "page")
+        environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        environment.filters["step"] = "{:,}".format
+        settings = dict.fromkeys(name for run in self._runs.values() for name in run.settings)
+        return environment.get_template("page.html").render(
+            report=self,
+            rows=list(zip(runs, self._runs.values(), self._outcomes.values(), strict=True)),
+            settings=[name for name in settings if not _is_shared(name, list(self._runs.values()))],
+            data=data,
             plotly=get_plotlyjs(),
-            controls=assets.joinpath("controls.js").read_text("utf-8"),
         )
 
     def save(self, path: PathLike) -> None:
@@ -79,33 +117,44 @@ class Report:
             file.write(page.encode())
 
     def __str__(self) -> str:
-        blocks = [self.summary] if self.summary else []
+        blocks = [self.summary] if len(self.findings) > 1 else []
         blocks += ["\n  ".join([name, *sentences]) for name, sentences in self.findings.items()]
-        return "\n\n".join([*blocks, *map(str, self.answers)])
+        return "\n\n".join([*blocks, *map(str, self.answers), *map(str, self._diagnoses.values())])
 
     def _repr_html_(self) -> str:
         # In a frame, so that neither the notebook's styles nor a second report can interfere.
         return (
-            f'<iframe srcdoc="{html.escape(self.html())}" sandbox="allow-scripts allow-downloads" '
-            'style="width: 100%; height: 900px; border: 0"></iframe>'
+            f'<iframe srcdoc="{html.escape(self.html())}" title="{html.escape(self.title)}" '
+            'sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"></iframe>'
         )
 
-    def _findings_html(self) -> str:
-        text = html.escape
-        runs = "".join(
-            f"<details{' open' * (len(self.findings) == 1)}><summary><b>{text(name)}</b>: "
-            f"{text(headline)}</summary><ul>{''.join(f'<li>{text(s)}</li>' for s in rest)}</ul>"
-            "</details>"
-            for name, (headline, *rest) in self.findings.items()
+
+def _is_shared(name: str, runs: list[Run]) -> bool:
+    return len(runs) > 1 and all(
+        run.settings.get(name) == runs[0].settings.get(name) for run in runs
+    )
+
+
+def _setting(run: Run, name: str) -> str:
+    """What a run shares with its other seeds: its settings, or its name less the seed."""
+    if run.settings:
+        return (
+            ", ".join(f"{n}={v}" for n, v in run.settings.items() if not analysis.is_seed(n))
+            or "all seeds"
         )
-        if len(self.findings) > _OPEN_RUNS:
-            runs = (
-                f"<details><summary>Each of the {len(self.findings)} runs</summary>{runs}</details>"
-            )
-        answers = "".join(
-            f"<li><b>{text(each.question)}</b> {each.answer.capitalize()}. {text(each.evidence)}"
-            + (f" <i>Next: {text(each.next_run)}</i></li>" if each.next_run else "</li>")
-            for each in self.answers
-        )
-        questions = f"<h2>Four questions</h2><ol>{answers}</ol>" if answers else ""
-        return f"<p>{text(self.summary)}</p>{runs}{questions}"
+    return re.sub(r"[\W_]*(seed[\W_]?\d+|run \d+| \(\d+\)$)", "", name) or "all seeds"
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """Without the whole words that all of them start or end with."""
+    words = [re.split(r"(?<=[/\\_ ])|(?=\.[a-z]+$)", name) for name in names]
+    if len(names) < 2 or max(map(len, names)) <= 24:
+        return names
+    head = _shared_length(words)
+    tail = _shared_length([each[head:][::-1] for each in words])
+    short = ["".join(each[head : len(each) - tail]).strip("/\\_ ,") for each in words]
+    return short if all(short) else names
+
+
+def _shared_length(lists: list[list[str]]) -> int:
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, overload
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
-from grokmetrics.analysis import grokking_times
+from grokmetrics.analysis import Criterion, grokking_times
 from grokmetrics.history import History, Run
 from grokmetrics.sweeps._folder import as_run, read_record, run_files
 from grokmetrics.sweeps._settings import plain
@@ -67,14 +67,14 @@ class SweepResults(Sequence[Run]):
 
         return SweepResults(filter(matches, self), filter(matches, self.failures))
 
-    def table(self) -> list[dict[str, Any]]:
+    def table(self, criterion: Criterion | None = None) -> list[dict[str, Any]]:
         """A row for each run, ready for `pandas.DataFrame`: settings, times and last values."""
-        rows = []
+        rows, criterion = [], criterion or Criterion()
         for run in self:
             history = run.history
             row: dict[str, Any] = {"step": int(history.steps[-1])} if history else {}
-            if "train_accuracy" in history and "test_accuracy" in history:
-                times = grokking_times(history)
+            if criterion.curves(history)[1] is not None:
+                times = grokking_times(history, criterion=criterion)
                 row |= {
                     name: getattr(times, name) for name in ("memorized", "generalized", "delay")
                 }

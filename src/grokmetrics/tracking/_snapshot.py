@@ -15,7 +15,10 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
 
     Under the name "embedding" it records `embedding_spectrum` (frequencies,),
     `embedding_frequencies` (circles,), strongest first, and `embedding_circles`
-    (circles, modulus, 2).
+    (circles, modulus, 2). In a basis without waves it adds `embedding_dimensions`.
+
+    Returns:
+        A function of the model, for `Tracker(measures=)`.
 
     Examples:
         >>> from grokmetrics import Tracker
@@ -36,6 +39,11 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
         if basis == "log":  # in the order of `table(model)`, without zero
             power, points = power[:-1], points[:, basis.tokens]
         # Four decimals are plenty to draw, and keep logs small.
-        return {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
+        arrays = {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
+        if basis.name in ("group", "coordinates"):
+            arrays["dimensions"] = [
+                d * (k in basis.components) for k, d in enumerate(basis.dimensions)
+            ]
+        return arrays
 
     return measure

@@ -11,6 +11,7 @@ from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike, replacing
 from grokmetrics._support.modules import unwrap
 from grokmetrics._support.weights_file import read_checkpoint
+from grokmetrics.analysis import Criterion
 from grokmetrics.history import History
 from grokmetrics.identity import differences, digest, refusal
 from grokmetrics.training import _format_1
@@ -43,13 +44,17 @@ class Checkpoint:
         self._first_random = self._undrawn = {} if path is None else _random_digests()
         self._is_ours = self._is_left = False
 
-    def restore(self, steps: int, stop_early: bool, ignore: Collection[str]) -> tuple[int, int]:
+    def restore(
+        self, steps: int, stop_early: bool | Criterion, ignore: Collection[str]
+    ) -> tuple[int, int]:
         """Loads the file, if there is one. Returns the steps done, and the step to end at."""
         if self._path is None or not self._path.exists():
             return 0, steps
         saved, subject = self._read(self._path), f"checkpoint {str(self._path)!r} is of another run"
         self._refuse_changes(saved, subject, (ignore,) if isinstance(ignore, str) else (*ignore,))
-        stop = first_stop(History(saved["tracker"]["rows"]), steps) if stop_early else None
+        stop = (
+            first_stop(History(saved["tracker"]["rows"]), steps, stop_early) if stop_early else None
+        )
         last = steps if stop is None else stop
         if saved["step"] > last:
             end = f"steps={steps}" if stop is None else f"step {stop}, where stop_early ends it"

@@ -5,22 +5,35 @@ import math
 import warnings
 from collections.abc import Mapping
 
-from grokmetrics.analysis import stopping_advice
+from grokmetrics.analysis import Criterion, stopping_advice
 from grokmetrics.history import History
 
 
-def should_stop(history: History, budget: int | None) -> bool:
+def should_stop(history: History, budget: int | None, stop_early: bool | Criterion) -> bool:
     """The advice as a stopping rule, which logs its reason."""
-    advice = stopping_advice(history, budget=budget)
+    advice = stopping_advice(history, budget=budget, criterion=criterion_in(stop_early))
     if advice.stop and history.steps[-1] != budget:
         logging.getLogger("grokmetrics").warning("Step %d. %s", history.steps[-1], advice.reason)
     return advice.stop
 
 
-def first_stop(history: History, budget: int) -> int | None:
+def first_stop(history: History, budget: int, stop_early: bool | Criterion) -> int | None:
     """The step at which a run with these rows would have been stopped."""
     steps = (step for step in history.steps.tolist() if step > 0)
-    return next((s for s in steps if stopping_advice(history.until(s), budget=budget).stop), None)
+    return next(
+        (
+            s
+            for s in steps
+            if stopping_advice(
+                history.until(s), budget=budget, criterion=criterion_in(stop_early)
+            ).stop
+        ),
+        None,
+    )
+
+
+def criterion_in(stop_early: bool | Criterion) -> Criterion | None:
+    return stop_early if isinstance(stop_early, Criterion) else None
 
 
 def has_diverged(step: int, row: Mapping[str, float]) -> bool:

@@ -9,6 +9,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import logits_of
+from grokmetrics.analysis import Criterion
 from grokmetrics.history import History
 from grokmetrics.measures import Loss, Objective, evaluate, position_for
 from grokmetrics.tasks import Examples, Task, as_task
@@ -17,7 +18,7 @@ from grokmetrics.training._checkpoint import Checkpoint
 from grokmetrics.training._data import batches, declared_table, examples_for
 from grokmetrics.training._experiment import Experiment
 from grokmetrics.training._progress import SCORES, Progress
-from grokmetrics.training._stopping import has_diverged, should_stop
+from grokmetrics.training._stopping import criterion_in, has_diverged, should_stop
 from grokmetrics.training._update import updater
 
 
@@ -37,7 +38,7 @@ def train(
     checkpoint: PathLike | None = None,
     checkpoint_every: int = 1000,
     ignore: Collection[str] = (),
-    stop_early: bool = False,
+    stop_early: bool | Criterion = False,
     cuda_graph: bool = False,
     progress: bool = True,
 ) -> History:
@@ -68,10 +69,11 @@ def train(
         checkpoint_every: The steps between saves. The first and last steps are saved too.
         ignore: Parts of the experiment that may differ from the checkpoint's, as its refusal
             names them. An unseeded script passes `["initial weights", "random state"]`.
-        stop_early: Follow `stopping_advice`, with `steps` as the budget.
+        stop_early: Follow `stopping_advice`, with `steps` as the budget. Pass a `Criterion`
+            for your own meaning of generalized.
         cuda_graph: Replay the update as a CUDA graph. It needs the full batch, a capturable
             optimizer, and a model whose forward pass does the same thing every time.
-        progress: Show a bar with the live accuracies.
+        progress: Show a bar with the live scores, and the forecast once there is one.
 
     Returns:
         The tracker's `History`.
@@ -120,10 +122,11 @@ def train(
                 update(next(stream))
                 bar.advance()
             if step in (0, last) or tracker.is_due(step):
-                bar.show(row := _record(tracker, step, scores()))
+                row = _record(tracker, step, scores())
+                bar.show(row, tracker.history, criterion_in(stop_early))
                 if has_diverged(step, row):
                     break
-                if stop_early and step > done and should_stop(tracker.history, steps):
+                if stop_early and step > done and should_stop(tracker.history, steps, stop_early):
                     last = step
             tracker.record(step)
             saved.save(step, is_last=step == last)

@@ -41,12 +41,25 @@ LIMITS = [
 
 
 def settings(part: str, count: int) -> list[dict]:
-    draw = random.Random(part)
-    return [one_setting(draw, part) | {"seed": seed} for seed in range(count)]
+    """Few runs of the wide draw grok, so three in eleven come from where more of them do."""
+    draw, wide = random.Random(part), count * 8 // 11
+    drawn = [one_setting(draw, part, draw.choice(FAMILIES)) for _ in range(wide)]
+    drawn += [likelier_setting(draw, part) for _ in range(count - wide)]
+    return [setting | {"seed": seed} for seed, setting in enumerate(drawn)]
 
 
-def one_setting(draw: random.Random, part: str) -> dict:
-    family = draw.choice(FAMILIES)
+def likelier_setting(draw: random.Random, part: str) -> dict:
+    family = draw.choice(["modular", "transformer", "parity"])
+    setting = one_setting(draw, part, family)
+    setting = {name: v for name, v in setting.items() if name not in ("l2", "held_share")}
+    setting["weight_decay"] = draw.choice([1, 1, 2])
+    if family == "parity":
+        return setting | {"train_size": draw.choice([900, 1100, 1300])}
+    fractions = [0.4, 0.45, 0.5] if family == "modular" else [0.55, 0.6, 0.7]
+    return setting | {"train_fraction": draw.choice(fractions), "operation": "add"}
+
+
+def one_setting(draw: random.Random, part: str, family: str) -> dict:
     setting = {
         "family": family,
         "size": draw.choice(SIZES[part][family]),
@@ -145,7 +158,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("results/corpus"))
     parser.add_argument("--part", choices=SIZES, nargs="+", default=list(SIZES))
-    parser.add_argument("--runs", type=int, default=300, help="in each part")
+    parser.add_argument("--runs", type=int, default=275, help="in each part")
     parser.add_argument("--steps", type=int, default=BUDGET)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()

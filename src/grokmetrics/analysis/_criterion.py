@@ -1,0 +1,188 @@
+"""What counts as fitted and as generalized."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from grokmetrics._support import checks
+from grokmetrics.analysis._series import first_step, if_present
+from grokmetrics.history import Floats, History, Steps
+
+_LOSS_SHARE = 0.05
+_LARGEST_UNTRAINED = 7.0  # the cross-entropy of guessing among a thousand classes
+_LOW_LOSS = 0.1
+_LOW_CHANCE = 0.1
+
+
+class Curve(NamedTuple):
+    """One split's column, with the `start` from which it is measured and the `goal` to reach."""
+
+    name: str
+    steps: Steps
+    values: Floats
+    start: float
+    goal: float
+    best: float
+    is_default_loss: bool = False
+
+    @property
+    def is_accuracy(self) -> bool:
+        return self.best == 1
+
+    @property
+    def progress(self) -> Floats:
+        """0 at chance, and 1 when perfect."""
+        return (self.values - self.start) / ((self.best - self.start) or 1)
+
+    @property
+    def reached(self) -> np.ndarray:
+        """Whether each value meets the goal, allowing for 0.95 having passed through float32."""
+        slack = 1e-7 * abs(self.goal)
+        falls = self.best < self.start
+        return self.values <= self.goal + slack if falls else self.values >= self.goal - slack
+
+    @property
+    def words(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def rule(self) -> str:
+        """The goal in words, as in "95% test accuracy"."""
+        if self.is_accuracy:
+            return f"{self.goal * 100:.4g}% {self.words}"
+        why = f", {_LOSS_SHARE:.0%} of an untrained network's" * self.is_default_loss
+        return f"a {self.words} of {self.goal:.3g}{why}"
+
+    def show(self, value: float) -> str:
+        return f"{value:.1%}".replace(".0%", "%") if self.is_accuracy else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What fitted and generalized mean, for every analysis, plot and report.
+
+    By default a split is judged by its accuracy, which must reach 95%. Without one it is judged by
+    its loss, which must fall to 5% of an untrained network's. Progress is measured from chance.
+
+    Attributes:
+        threshold: The test column's goal. Without `test`, it is an accuracy.
+        test: Your own column for the held-out score. One whose name says loss or error must fall
+            to the threshold, and any other must rise to it.
+        train: The same for the training set.
+        train_threshold: The training column's goal, if it differs from `threshold`.
+        chance: The score of a network that knows nothing. By default it is the first row's, if the
+            network was untrained then.
+        sustain: The evaluations in a row that must meet a goal, or "end" for all that remain.
+        structure: The column that measures internal structure. By default it is `wave_share`, or
+            else `concentration`.
+
+    Examples:
+        >>> from grokmetrics import History, grokking_times
+        >>> run = History({"step": s, "rmse": e} for s, e in [(0, 9), (50, 4), (90, 0.2)])
+        >>> grokking_times(run, criterion=Criterion(0.5, test="rmse")).generalized
+        90
+    """
+
+    threshold: float | None = None
+    test: str | None = None
+    train: str | None = None
+    train_threshold: float | None = None
+    chance: float | None = None
+    sustain: int | Literal["end"] = 1
+    structure: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and self.test is None:
+            checks.number("threshold", self.threshold, 0, 1, above=True)
+        if self.sustain != "end":
+            checks.integer('sustain, unless "end",', self.sustain, 1)
+
+    def curves(self, history: History) -> tuple[Curve | None, Curve | None]:
+        """The training and the test curve of a run, each None if nothing shows it."""
+        train, test = self._column(history, "train"), self._column(history, "test")
+        is_alike = train is None or self.test is None or _kind(train) == _kind(self.test)
+        train_goal = self.train_threshold
+        if train_goal is None and is_alike and (self.test or "accuracy" in str(train)):
+            train_goal = self.threshold
+        test_goal = self.threshold if self.test or "accuracy" in str(test) else None
+        return (
+            None if train is None else self._curve(history, train, train_goal, is_test=False),
+            None if test is None else self._curve(history, test, test_goal, is_test=True),
+        )
+
+    def structure_in(self, history: History) -> str:
+        """The name of the column that measures structure."""
+        has_no_waves = "concentration" in history and "wave_share" not in history
+        return self.structure or ("concentration" if has_no_waves else "wave_share")
+
+    def _column(self, history: History, split: str) -> str | None:
+        if (own := self.train if split == "train" else self.test) is not None:
+            history.series(own)  # raises, with the names that there are
+        names = [own] if own else [f"{split}_accuracy", f"{split}_loss"]
+        if split == "train" and not own:
+            names = names[::-1] if self.test and _kind(self.test) == "loss" else names
+            names += ["loss"]
+        return next((name for name in names if len(if_present(history, name)[0])), None)
+
+    def _curve(self, history: History, name: str, goal: float | None, *, is_test: bool) -> Curve:
+        steps, values = if_present(history, name)
+        kind, chance = _kind(name), self.chance
+        if chance is not None and kind != _kind(self.test or "accuracy"):
+            chance = None
+        if kind == "loss":
+            return _loss_curve(history, name, goal, chance, is_test=is_test)
+        if kind == "accuracy" and values.max() <= 1 + 1e-6:
+            start = _chance_accuracy(history, name) if chance is None else chance
+            return Curve(name, steps, values, start, goal or 0.95, 1)
+        if goal is None:
+            raise ValueError(f'The criterion names "{name}" but no threshold. Give it one.')
+        start = float(values[0]) if chance is None else chance
+        return Curve(
+            name, steps, values, start, goal, max(goal, start) + abs(goal - start) / 19 + 1e-9
+        )
+
+
+def _kind(name: str) -> str:
+    if re.search("loss|err|mse|mae|nll|perplexity", name.lower()):
+        return "loss"
+    return "accuracy" if "acc" in name.lower() else "score"
+
+
+def _starts_late(steps: Steps, run_length: int) -> bool:
+    return bool(steps[0] > max(1, min(run_length / 1000, 50)))
+
+
+def _chance_accuracy(history: History, name: str) -> float:
+    """The first row's accuracy if untrained. Later, the test accuracy may still be at a coin's."""
+    steps, values = if_present(history, name)
+    test = if_present(history, "test_accuracy")[1] if name == "train_accuracy" else values
+    first = float(test[0] if len(test) else values[0])
+    if first > 0.6 or first < _LOW_CHANCE:
+        return 0.0
+    if abs(first - 0.5) <= 0.06:
+        return 0.5
+    return 0.0 if _starts_late(steps, history.steps[-1]) else first
+
+
+def _loss_curve(
+    history: History, name: str, goal: float | None, chance: float | None, *, is_test: bool
+) -> Curve:
+    steps, values = if_present(history, name)
+    train, test = (if_present(history, each)[1] for each in ("train_loss", "test_loss"))
+    is_late, start = _starts_late(steps, history.steps[-1]), float(values[0])
+    if is_late and not is_test and len(test):
+        start = max(start, float(test[0]))
+    # A first loss in the hundreds is a large initialization's, and 5% of it is still guessing.
+    can_be_low = not len(train) or train.min() < _LOSS_SHARE * _LARGEST_UNTRAINED
+    if is_test and can_be_low:
+        start = min(start, _LARGEST_UNTRAINED)
+    start = start if chance is None else chance
+    if goal is not None:
+        return Curve(name, steps, values, max(start, 2 * goal), goal, 0)
+    if is_late and first_step(steps, values <= _LOSS_SHARE * start) is None and start < math.log(2):
+        # The untrained loss was never logged, and no classifier's is under log 2.
+        return Curve(name, steps, values, math.log(2), _LOW_LOSS, 0)
+    return Curve(name, steps, values, max(start, 1e-300), _LOSS_SHARE * start, 0, True)

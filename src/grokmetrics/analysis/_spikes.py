@@ -1,0 +1,58 @@
+"""Spikes of a fitted network's training loss."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from grokmetrics.analysis._series import if_present
+from grokmetrics.history import Floats, History, Steps
+
+SPIKE_STEPS = 10  # most slingshots last a few tens of steps
+
+Spike = tuple[int, int | None, str]
+
+_KINDS = ((0.01, 1000), (0.5, 20))  # the loss to reach, and its ratio to the calm before
+
+
+def spikes(history: History, fitted: int) -> list[Spike]:
+    """Each one's start, end and description. Without a loss, falls of training accuracy count."""
+    steps, loss = if_present(history, "train_loss")
+    if not len(steps):
+        steps, accuracy = if_present(history, "train_accuracy")
+        falls = _above(steps[steps >= fitted], 1 - accuracy[steps >= fitted], 0.3, 3)
+        return [
+            (start, end, f"training accuracy falls to {1 - top:.0%}")
+            for start, end, top in falls
+            if end
+        ]
+    found: list[tuple[int, int | None, float]] = []
+    for level, ratio in _KINDS:
+        known = [(start, np.inf if end is None else end) for start, end, _ in found]
+        starts, ends = np.array(known).reshape(-1, 2).T
+        for spike in _above(steps[steps >= fitted], loss[steps >= fitted], level, ratio):
+            earlier = np.searchsorted(starts, spike[0], side="right") - 1
+            if earlier < 0 or ends[earlier] < spike[0]:
+                found.append(spike)
+    return [(start, end, f"the training loss hits {top:.2g}") for start, end, top in sorted(found)]
+
+
+def loss_interval(history: History, start: int, end: float = np.inf) -> int | None:
+    """The gap between logged losses, such that gaps up to it cover 90% of these steps."""
+    steps = if_present(history, "train_loss")[0]
+    gaps = np.sort(np.diff(steps[(steps >= start) & (steps <= end)]))
+    return int(gaps[np.searchsorted(gaps.cumsum(), 0.9 * gaps.sum())]) if len(gaps) else None
+
+
+def _above(
+    steps: Steps, values: Floats, level: float, ratio: float
+) -> Iterator[tuple[int, int | None, float]]:
+    rises, falls = np.flatnonzero(np.diff(values >= level, prepend=0, append=0)).reshape(-1, 2).T
+    # A spike may dip for a few steps and still be one spike.
+    dips = np.flatnonzero(steps[rises[1:]] - steps[falls[:-1]] < SPIKE_STEPS)
+    calm_from = 0
+    for rise, fall in zip(np.delete(rises, dips + 1), np.delete(falls, dips), strict=True):
+        peak, calm = values[rise:fall].max(), values[calm_from:rise]
+        # The minimum is a cheap bound on the median, which noisy losses would ask for often.
+        if len(calm) and calm.min() <= peak / ratio and np.median(calm) <= peak / ratio:
+            yield int(steps[rise]), int(steps[fall]) if fall < len(steps) else None, float(peak)
+        calm_from = int(fall)

@@ -1,0 +1,84 @@
+"""A run's outcome in a sentence or two."""
+
+import numpy as np
+
+from grokmetrics._support import checks
+from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._times import GrokkingTimes, rise_since, times_in
+from grokmetrics.history import History
+
+
+def headline(history: History, criterion: Criterion) -> str:
+    train, test = criterion.curves(history)
+    times = times_in(train, test, criterion.sustain)
+    if test is None:
+        fitted = "" if times.memorized is None else f", and was fitted by step {times.memorized:,}"
+        return (
+            f"Ran to step {history.steps[-1]:,}{fitted}. Whether it generalized cannot be told "
+            "from "
+            f"{checks.listing(history.columns, 12)}. Log test_accuracy or test_loss, or name your "
+            "held-out column with columns= or --column."
+        )
+    if times.generalized is None:
+        return _short_of_it(test, times)
+    return " ".join(filter(None, [_timing(test, times), _afterwards(test, times), _rule(test)]))
+
+
+def _timing(test: Curve, times: GrokkingTimes) -> str:
+    fitted, done, delay = times.memorized, times.generalized, times.delay
+    if done == test.steps[0] > 0:
+        return f"Generalized by step {done:,}, its first row, so a delay cannot be told."
+    if not times.has_training_score:
+        return f"Generalized at step {done:,}. To tell the delay, log train_accuracy or train_loss."
+    if delay is None:
+        return f"Generalized at step {done:,}, though its training score never met the threshold."
+    if delay <= 0:
+        return f"Generalized by step {done:,}, with no delay that its rows can show."
+    if times.starts_fitted:
+        return (
+            f"Memorized by step {fitted:,}, its first row, and generalized at step {done:,}. The "
+            f"delay is unknown, and at least {delay:,} steps."
+        )
+    return (
+        f"Memorized by step {fitted:,} and generalized at step {done:,}, a delay of {delay:,} "
+        "steps."
+    )
+
+
+def _afterwards(test: Curve, times: GrokkingTimes) -> str:
+    last = test.show(test.values[-1])
+    if times.collapsed is not None:
+        return f"It collapsed at step {times.collapsed:,}, and {test.words} ends at {last}."
+    if times.dips:
+        dips = "a dip" if times.dips == 1 else f"{times.dips} dips"
+        return f"It had {dips} afterward, and {test.words} ends at {last}."
+    return "" if test.reached[-1] else f"Its {test.words} ends at {last}."
+
+
+def _short_of_it(test: Curve, times: GrokkingTimes) -> str:
+    fitted, end, last = times.memorized, times.last_step, test.show(test.values[-1])
+    opening = f"Memorized by step {fitted:,}. " if fitted is not None else ""
+    if fitted is None and times.has_training_score:
+        opening = "The training score has not met its threshold. "
+    before = test.show(float(np.interp(fitted or test.steps[0], test.steps, test.values)))
+    if times.has_risen:
+        rise = "a delayed rise" if fitted is not None else "a rise"
+        return (
+            f"{opening}By step {end:,}, {test.words} went from {before} to {last}: {rise}, "
+            f"short of {test.rule}."
+        )
+    best = int(test.progress.argmax())
+    if test.progress[best] - max(test.progress[-1], 0) >= 0.1 and best > 0:
+        peak = f"{test.show(test.values[best])} at step {test.steps[best]:,}"
+        return (
+            f"{opening}Its {test.words} was best at {peak}, and is {last} at step {end:,}, "
+            f"short of {test.rule}."
+        )
+    is_flat = fitted is not None and fitted < end and rise_since(test, fitted) < 0.05
+    since = ", with no progress in it since the fit" if is_flat else ""
+    return f"{opening}At step {end:,}, {test.words} is {last}, short of {test.rule}{since}."
+
+
+def _rule(test: Curve) -> str:
+    is_usual = test.name == "test_accuracy" and test.goal == 0.95
+    return "" if is_usual else f"Generalized means {test.rule}."

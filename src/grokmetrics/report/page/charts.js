@@ -1,0 +1,108 @@
+// What every view shares.
+"use strict";
+const { colors, runs, sweep, diagnoses } = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const DASHES = ["solid", "dash", "dot", "dashdot"];
+const UNIT = { range: [-0.03, 1.03] };
+
+// Plotly reads tags in any label, so a user's text is escaped first.
+const plain = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+const words = (name) => name.replaceAll("_", " ");
+const percent = (value) => `${(100 * value).toFixed(1)}%`;
+const count = (value) => value.toLocaleString("en");
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const upright = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { width: 1, color: theme("ink") } });
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+// Fixed ranges leave a swipe to the page, which then scrolls.
+function axis(text, more) {
+  const title = { text: plain(text), standoff: 8 };
+  return { title, automargin: true, zeroline: false, fixedrange: true, gridcolor: theme("rule"), ...more };
+}
+
+// Whole numbers at powers of ten, and at 2 and 5 times those if the range is short.
+function logSteps(values) {
+  const shown = values.filter((value) => value > 0);
+  const [low, high] = [Math.min, Math.max].map((pick) => shown.reduce((a, b) => pick(a, b), shown[0] ?? 1));
+  const factors = high / low < 100 ? [1, 2, 5] : [1];
+  const tickvals = Array.from({ length: 12 }, (_, power) => factors.map((f) => f * 10 ** power)).flat();
+  return { type: "log", tickvals, ticktext: tickvals.map(count) };
+}
+
+// The first styles differ in color, and later ones in their dashes too.
+function styleOf(index) {
+  const color = colors[index % colors.length];
+  return { color: color === "#000000" ? theme("ink") : color, dash: DASHES[Math.floor(index / colors.length) % DASHES.length], width: 2 };
+}
+
+function line(curve, name, index) {
+  return { ...curve, name: plain(name), mode: curve.y.length > 1 ? "lines" : "markers", line: styleOf(index) };
+}
+
+// Legends are HTML, so that they wrap and never cover a curve.
+function legend(id, names) {
+  byId(id).replaceChildren(...names.map((name, index) => {
+    const { color, dash } = styleOf(index);
+    const pattern = { solid: "", dash: "7 4", dot: "2 3", dashdot: "7 3 2 3" }[dash];
+    const entry = element("span");
+    entry.innerHTML = `<svg width="24" height="4"><path d="M0 2h24" stroke="${color}" stroke-width="3" stroke-dasharray="${pattern}"/></svg>`;
+    entry.append(name);
+    return entry;
+  }));
+}
+
+function draw(id, traces, layout, caption = "") {
+  const base = {
+    margin: { l: 50, r: 14, t: 10, b: 40 }, font: { size: 12, color: theme("ink") }, showlegend: false, dragmode: false,
+    paper_bgcolor: theme("paper"), plot_bgcolor: theme("paper"), hoverlabel: { namelength: -1 },
+  };
+  byId(`${id}-caption`).textContent = caption;
+  byId(id).setAttribute("aria-label", `Chart of ${layout.yaxis.title.text || "values"} against ${layout.xaxis.title.text}`);
+  Plotly.react(id, traces, { ...base, ...layout }, { responsive: true, displayModeBar: false });
+}
+
+// Shows or hides an element. Its neighbors change width, which Plotly does not notice by itself.
+function show(id, isShown) {
+  if (byId(id).hidden === !isShown) return;
+  byId(id).hidden = !isShown;
+  requestAnimationFrame(() => window.dispatchEvent(new Event("resize")));
+}
+
+// A choice of one is no choice, and is hidden.
+function fill(id, labels, selected = 0) {
+  byId(id).replaceChildren(...labels.map((label, index) => new Option(label, index)));
+  byId(id).value = Math.max(0, Math.min(selected, labels.length - 1));
+  show(`${id}-label`, labels.length > 1);
+}
+
+// A view is drawn from its controls alone, so that they agree after Back and Forward too.
+function listen(ids, update) {
+  ids.forEach((id) => byId(id).addEventListener("input", update));
+  addEventListener("pageshow", () => setTimeout(update));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", update);
+  update();
+}
+
+function componentAxis(dimensions, kind) {
+  const used = dimensions.flatMap((dimension, k) => (dimension ? [k] : []));
+  const range = [used[0] - 0.7, used.at(-1) + 0.7];
+  if (kind !== "group" || used.length > 12) {
+    return axis({ group: "component", coordinates: "input" }[kind] ?? "frequency", { range, dtick: used.length < 12 ? 1 : undefined });
+  }
+  return axis("component (dimension)", { range, tickvals: used, ticktext: used.map((k) => `${k} (${dimensions[k]})`) });
+}
+
+// Each component's share of the power, beside its share of the dimensions. The constant has none.
+function drawSpectrum(id, spectrum, dimensions, kind, isMarked, range) {
+  const x = dimensions.flatMap((dimension, k) => (dimension ? [k] : []));
+  const [total, size] = [sum(x.map((k) => spectrum[k])), sum(dimensions)];
+  const order = [...x].sort((a, b) => spectrum[b] - spectrum[a]);
+  const color = x.map((k) => (isMarked(k, order.indexOf(k)) ? colors[0] : theme("grey")));
+  const bars = { type: "bar", name: "share", x, y: x.map((k) => spectrum[k] / total), marker: { color } };
+  const chance = {
+    name: "chance", mode: "lines", line: { color: theme("ink"), width: 1 },
+    x: x.flatMap((k) => [k - 0.5, k + 0.5, null]), y: x.flatMap((k) => [dimensions[k] / size, dimensions[k] / size, null]),
+  };
+  draw(id, [bars, chance], { xaxis: componentAxis(dimensions, kind), yaxis: axis("share of power", { range }) }, "The line is chance.");
+}

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+import torch
+from helpers import history_of, made_up_run
+from scipy import stats
+
+import grokmetrics as gm
+from grokmetrics.analysis import GrokkingTimes
+
+
+@pytest.fixture(scope="module")
+def run():
+    """At a modulus that is in neither part of the corpus."""
+    torch.manual_seed(0)
+    task, model = gm.modular_addition(39, train_fraction=0.55), gm.EmbeddingMLP(39)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, (0.9, 0.98), weight_decay=1, fused=True)
+    return gm.train(model, optimizer, task, steps=7000, every=50, progress=False)
+
+
+def only(history, *names):
+    return gm.History({n: row[n] for n in ("step", *names)} for row in history)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        None,
+        ("train_accuracy", "test_accuracy", "test_loss", "weight_norm"),
+        ("test_accuracy",),
+        ("train_loss", "test_loss"),
+    ],
+)
+def test_a_real_run_is_forecast_and_never_stopped_whatever_it_logs(run, names):
+    history = run if names is None else only(run, *names)
+    done = gm.grokking_times(history).generalized
+    found = gm.forecast(history.until(int(0.6 * done)))
+    assert found.low < found.step < found.high
+    assert done / 2 < found.step < 2 * done
+    assert ("margin score" in found.reason) == (names is None)
+    assert not any(
+        gm.stopping_advice(history.until(s), budget=20_000).stop for s in range(0, done, 100)
+    )
+    assert gm.forecast(history)[:3] == (done, done, done)
+
+
+def test_the_logging_interval_and_the_unit_of_steps_hardly_matter(run):
+    step = gm.forecast(run.until(2000)).step
+    coarse = gm.History(row for row in run.until(2000) if row["step"] % 200 == 0)
+    tenfold = gm.History(row | {"step": 10 * row["step"]} for row in run.until(2000))
+    assert gm.forecast(coarse).step == pytest.approx(step, rel=0.05)
+    assert gm.forecast(tenfold).step == 10 * step
+
+
+def test_no_single_reading_kills_a_run(run):
+    for step in range(500, gm.grokking_times(run).generalized, 250):
+        spoiled = run.until(step)
+        spoiled.append(step, test_accuracy=0, test_loss=30, test_margin_score=-4)
+        assert not gm.stopping_advice(spoiled, budget=10_000).stop
+    dip = history_of(
+        range(0, 7000, 1000), test_accuracy=[0, 0.2, 0.4, 0.6, 0.8, 0.85, 0.5], weight_norm=50
+    )
+    assert not gm.stopping_advice(dip, budget=10_000).stop
+
+
+def test_a_run_without_decay_is_hopeless_and_gets_no_forecast():
+    task, model = gm.modular_addition(39), gm.EmbeddingMLP(39)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    history = gm.train(model, optimizer, task, steps=10_000, stop_early=True, progress=False)
+    assert history.steps[-1] <= 3000
+    assert gm.stopping_advice(history, budget=10_000).verdict == "hopeless"
+    assert gm.forecast(history).step is None
+
+
+@pytest.mark.parametrize(
+    ("history", "reason"),
+    [
+        (gm.History(), "Log test_accuracy"),
+        (made_up_run(4000).until(200), "5 rows"),
+        (history_of(range(9), test_accuracy=0, weight_norm=np.nan), "diverged"),
+    ],
+)
+def test_it_declines_with_a_reason(history, reason):
+    found = gm.forecast(history)
+    assert found[:3] == (None, None, None)
+    assert reason in str(found)
+
+
+def test_finished_runs_of_a_study_sharpen_it():
+    others = {
+        "done": [made_up_run(at, steps=30_000) for at in (2000, 3000, 4500, 8000, 12_000)],
+        "dead": made_up_run(),
+    }
+    history, done = made_up_run(6000), gm.grokking_times(made_up_run(6000)).generalized
+    found = gm.forecast(history.until(2500), like=others)
+    assert found.low < done < found.high
+    assert found.step == pytest.approx(done, rel=0.15)
+    assert "None of the runs" in gm.forecast(history.until(6000), like=made_up_run()).reason
+
+
+def times(steps, end=np.inf):
+    return [GrokkingTimes(0, int(s) if s <= end else None, None, int(min(s, end))) for s in steps]
+
+
+def test_without_censoring_it_is_mann_whitney_and_hodges_lehmann():
+    first, second = (
+        np.array([900, 1500, 1210, 2600, 1130]),
+        np.array([2000, 3100, 2450, 5200, 1400, 4000]),
+    )
+    found, ratios = (
+        gm.compare_times(times(first), times(second)),
+        np.sort((first[:, None] / second).ravel()),
+    )
+    assert found.p_value == pytest.approx(stats.mannwhitneyu(first, second, method="exact").pvalue)
+    assert found.ratio == pytest.approx(np.sqrt(ratios[14] * ratios[15]))
+    assert (found.low, found.high) == pytest.approx((ratios[3], ratios[-4]))  # the table's U is 3
+    assert gm.compare_times(times(second), times(first)).ratio == pytest.approx(1 / found.ratio)
+
+
+def test_the_interval_covers_under_censoring():
+    draws = 1000 * np.random.default_rng(0).lognormal(0, 0.4, (60, 2, 5))
+    found = [gm.compare_times(times(a, 2500), times(2 * b, 2500)) for a, b in draws]
+    assert np.mean([each.low <= 0.5 <= each.high for each in found]) >= 0.93
+    assert np.median([each.ratio for each in found if each.ratio]) == pytest.approx(0.5, rel=0.1)
+
+
+def test_few_seeds_and_unfinished_conditions_claim_no_more_than_they_show():
+    for seeds in (1, 3):
+        few = gm.compare_times(times([1000] * seeds), times([9000] * seeds))
+        assert few.p_value >= 0.1
+        assert "not clearly" in str(few)
+    never = gm.compare_times(times([900, 1000, 1100, 1200, 1300]), times([np.inf] * 5, 5000))
+    assert (never.ratio, never.low) == (None, 0)
+    assert never.high < 0.3
+    assert never.p_value < 0.01
+    assert gm.compare_times(times([np.inf] * 5, 5000), times([np.inf] * 5, 900)).p_value == 1
+
+
+def test_time_can_be_any_column():
+    def runs(pace):
+        return [
+            history_of([0, s], test_accuracy=[0, 1], seconds=[0, pace * s]) for s in (90, 100, 110)
+        ]
+
+    assert gm.compare_times(runs(3), runs(1)).ratio == pytest.approx(1)
+    assert gm.compare_times(runs(3), runs(1), clock="seconds").ratio == pytest.approx(3)
