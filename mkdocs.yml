@@ -4,16 +4,26 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: {icon: material/weather-night, name: Switch to dark mode}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: {icon: material/weather-sunny, name: Switch to light mode}
 nav:
-  - Tour: index.md
+  - Home: index.md
+  - Install: install.md
+  - Tutorial: tutorial.md
   - Guides:
-      - Track your own loop: tracking.md
-      - Measures: measures.md
-      - Training and optimizers: training.md
-      - Sweeps: sweeps.md
-      - Stored work: stored-work.md
-      - Answers: answers.md
-      - Report and command line: sharing.md
+      - Will my run grok, and when?: forecast.md
+      - What did it learn?: diagnosis.md
+      - Is this optimizer faster?: optimizers.md
+      - How do I track my own loop?: tracking.md
+      - How do I train on a task?: training.md
+      - How do I run many seeds?: sweeps.md
+      - How do I share the results?: sharing.md
+      - Why was my checkpoint refused?: stored-work.md
   - Recipes:
       - Lightning: recipes/lightning.md
       - Hugging Face Trainer: recipes/huggingface.md
@@ -24,16 +34,21 @@ nav:
       - Saved checkpoints: recipes/checkpoints.md
       - Other tools' logs: recipes/logs.md
   - Results:
+      - An example report: report.html
+      - How good is the forecast?: forecast-scores.md
       - The paper's claims: claims.md
       - Other experiments: experiments.md
       - Speed: speed.md
-  - API reference: reference.md
+  - Reference:
+      - Measures: measures.md
+      - API: reference.md
   - Contributing: contributing.md
 exclude_docs: "*.py\n__pycache__/"
-hooks: [docs/build_report.py]
+hooks: [docs/hooks.py]
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
 validation:
   anchors: warn
 plugins:

@@ -48,8 +48,8 @@ def main() -> None:
             paths = [f"{folder}/{len(history)}.{suffix}" for history in histories]
             tenfold(f"`save`, {suffix}", *map(partial, (h.save for h in histories), paths))
             tenfold(f"`load`, {suffix}", *(partial(gm.History.load, path) for path in paths))
-    for analyse in (gm.grokking_times, gm.find_events, gm.four_questions, gm.stopping_advice):
-        tenfold(f"`{analyse.__name__}`", *(partial(analyse, history) for history in histories))
+    for analyze in (gm.grokking_times, gm.find_events, gm.four_questions, gm.stopping_advice):
+        tenfold(f"`{analyze.__name__}`", *(partial(analyze, history) for history in histories))
     for count in (100, 10_000):
         history = gm.History(made_up_rows(count)).until(count // 2)
         (taken,) = seconds(partial(gm.stopping_advice, history, budget=count), rounds=99)

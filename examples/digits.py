@@ -1,4 +1,4 @@
-"""Delayed generalisation on real data: scikit-learn's digits, from a large initialisation.
+"""Delayed generalization on real data: scikit-learn's digits, from a large initialization.
 
 The recipe follows Omnigrok (Liu et al. 2022). The data are E. Alpaydin and C. Kaynak's
 "Optical Recognition of Handwritten Digits", from the UCI repository.

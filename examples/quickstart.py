@@ -1,4 +1,4 @@
-"""The paper's main run: a network memorises modular addition, and groks it much later."""
+"""The paper's main run: a network memorizes modular addition, and groks it much later."""
 
 import argparse
 from pathlib import Path
@@ -20,7 +20,7 @@ history = gm.train(model, gm.DecoupledDecay(adam, 1.0), data, steps=options.step
 history.save(options.out / "quickstart.csv")
 
 times = gm.grokking_times(history)
-print(f"Memorised at step {times.memorized}, generalised at step {times.generalized}.")
+print(f"Memorized at step {times.memorized}, generalized at step {times.generalized}.")
 for row in (history.until(step).row(-1) for step in (2_000, 5_000, 8_000)):
     print(
         f"Step {row['step']}: test accuracy {row['test_accuracy']:.3f}, "

@@ -60,7 +60,7 @@ def show(results: gm.SweepResults, out: Path) -> None:
         curve = AblationCurve(*(history[f"train_ablation_{f}"][-1] for f in AblationCurve._fields))
         curves[name] = curve
         print(
-            f"{name}: memorised {times.memorized}, generalised {times.generalized}; at the end "
+            f"{name}: memorized {times.memorized}, generalized {times.generalized}; at the end "
             f"test accuracy {last['test_accuracy']:.3f}, norm {last['weight_norm']:.1f}, share "
             f"{last['wave_share']:.2f}; training accuracy with the top 8 kept {curve.keep[8]:.3f} "
             f"(random 8: {curve.keep_control[8]:.3f}), dropped {curve.drop[8]:.3f}"

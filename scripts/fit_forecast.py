@@ -13,9 +13,8 @@ from grokmetrics.analysis import _estimate, _signals, _stopping, _study
 
 MOMENTS = np.array([0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.37, 0.45, 0.55, 0.65, 0.75, 0.87])
 ASKED_AT = np.array([0.2, 1 / 3, 0.5, 0.6, 0.8])
-# The margin score climbs nearly straight, and needs no bends.
-BENDS = {"margin score": 0, "test accuracy and loss": 8, "test score": 4, "test loss": 4}
-LOST = {"margin score": 0.015}  # the share of late runs that the advice may lose, if not 2.5%
+BENDS = {"margin score": 4, "test accuracy and loss": 8, "test score": 4, "test loss": 4}
+LOST = 0.025  # the share of late runs that the advice may lose, and the highest bar it may have
 RIDGE, STARTS = 4e-3, 4
 TARGET = Path(_estimate.__file__).with_name("forecast.json")
 
@@ -90,8 +89,10 @@ def fitted(runs: list[Run], source: str) -> dict:
     inputs, remaining, is_finished = examples(runs, source)
     mean, scale = inputs.mean(0), inputs.std(0) + 1e-3
     x, y = (torch.tensor(each).float() for each in ((inputs - mean) / scale, remaining))
-    seeds = range(STARTS if BENDS[source] else 1)
-    fits = [likeliest(x, y, torch.tensor(is_finished), BENDS[source], seed) for seed in seeds]
+    seeds = range(STARTS if source in BENDS else 1)
+    fits = [
+        likeliest(x, y, torch.tensor(is_finished), BENDS.get(source, 0), seed) for seed in seeds
+    ]
     return {
         **{name: np.mean([each[name] for each in fits], 0) for name in ("linear", "bias")},
         **{name: np.hstack([each[name] for each in fits]) for name in ("hidden", "hidden_bias")},
@@ -151,7 +152,7 @@ def calibrated(runs: list[Run], source: str) -> dict:
     at_risk = [run for run in runs if (run.entry.generalized or 0) > 0.1 * run.entry.budget]
     chances = [lowest_chance(run, folds[run.entry.fold], source) for run in at_risk]
     fit = fitted(runs, source) | {"widening": widening}
-    fit["hopeless"] = min(float(np.quantile(chances, LOST.get(source, 0.025))), 0.05)
+    fit["hopeless"] = min(float(np.quantile(chances, LOST)), LOST)
     fit["study_width"] = eighty_percent(study_errors(runs, fit, source))
     print(source, {name: round(fit[name], 3) for name in ("widening", "hopeless", "study_width")})
     return {name: np.round(value, 5).tolist() for name, value in fit.items()}

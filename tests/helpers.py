@@ -42,7 +42,7 @@ def history_of(steps, **columns):
 
 
 def made_up_run(groks_at=None, *, steps=10_000, every=100):
-    """Memorises at step 100. Test accuracy then passes 50% at `groks_at`, or never moves."""
+    """Memorizes at step 100. Test accuracy then passes 50% at `groks_at`, or never moves."""
     step = np.arange(0, steps + 1, every)
     progress = np.zeros(len(step)) if groks_at is None else np.minimum(step / groks_at, 2)
     test = 1 / (1 + np.exp(-12 * (progress - 1)))

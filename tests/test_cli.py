@@ -44,7 +44,7 @@ def test_report_on_a_log_and_a_sweep(cli):
     )
     assert "groks_at=2000" in Path("all.html").read_text()
     assert (
-        "Generalised by step 70"
+        "Generalized by step 70"
         in cli("report theirs.csv --column acc=train_accuracy --column val=test_accuracy")[1]
     )
 

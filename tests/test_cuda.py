@@ -89,7 +89,7 @@ def test_nothing_synchronises_between_measurements(kind, wrap, cuda_graph):
     optimizer = wrap(adam(model))
 
     class Guard(torch.optim.lr_scheduler.LRScheduler):
-        """Stepped after each update, it forbids synchronising from step 6 to step 19."""
+        """Stepped after each update, it forbids synchronizing from step 6 to step 19."""
 
         def step(self):
             self.last_epoch += 1

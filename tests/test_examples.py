@@ -28,7 +28,7 @@ def run(command, folder, **environment):
 @pytest.mark.parametrize(
     ("command", "needs", "prints", "saves"),
     [
-        ("quickstart.py --steps 100", None, "Memorised at step 100", "quickstart.png"),
+        ("quickstart.py --steps 100", None, "Memorized at step 100", "quickstart.png"),
         ("own_loop.py --steps 100", None, "wave_share", "own_loop.csv"),
         ("multiplication.py --steps 2", None, "log basis", "multiplication.png"),
         ("clock_or_pizza.py --steps 2 --seeds 1", None, "undetermined", None),

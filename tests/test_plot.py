@@ -42,7 +42,7 @@ def test_a_band_spans_the_seeds_while_all_of_them_last():
     assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {1, 7}
 
 
-def test_runs_differ_in_more_than_colour_and_keep_their_names():
+def test_runs_differ_in_more_than_color_and_keep_their_names():
     ax = gm.plot.compare(*CALLS["compare"])
     assert len({line.get_linestyle() for line in ax.lines}) == 2
     assert ax.get_legend().get_texts()[0].get_text() == r"_a \$x"

@@ -7,7 +7,7 @@ from lab import Line, at, when
 
 import grokmetrics as gm
 
-CLAIM = "C1: with no limit on its norm, the network memorises and does not generalise"
+CLAIM = "C1: with no limit on its norm, the network memorizes and does not generalize"
 CRITERION = "Both runs reach 95% training accuracy, and neither ever passes 10% on the test set."
 RUNS = {"no decay": lab.main_run(0), "norm held at 88": lab.held_run(88)}
 
@@ -17,7 +17,7 @@ def compare(runs: lab.Runs) -> list[Line]:
     return [
         Line("No decay: test accuracy at 20,000", "0.0", at(free, "test_accuracy")),
         Line("No decay: norm at 20,000", "257", at(free, "weight_norm")),
-        Line("No decay: step of memorising", "100", when(free, "memorized")),
+        Line("No decay: step of memorizing", "100", when(free, "memorized")),
         Line("Norm 88: test accuracy at 8,000", "0.002", at(held, "test_accuracy")),
     ]
 

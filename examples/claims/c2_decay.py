@@ -7,7 +7,7 @@ from lab import Line, at, when
 
 import grokmetrics as gm
 
-CLAIM = "C2: with decay, generalisation arrives as the norm falls and a few waves take over"
+CLAIM = "C2: with decay, generalization arrives as the norm falls and a few waves take over"
 CRITERION = (
     "At decay 1 and at decay 3 the network reaches 95% test accuracy, and ends below its starting "
     "norm with over 1.5 times its starting wave share; without decay the share stays under that."

@@ -1,4 +1,4 @@
-"""Keeping and dropping waves, in the grokked network and in the memorising one."""
+"""Keeping and dropping waves, in the grokked network and in the memorizing one."""
 
 import sys
 
@@ -8,31 +8,53 @@ from lab import Line, at
 import grokmetrics as gm
 
 CLAIM = (
-    "C3: the grokked network runs on a few waves; the memorising one has no small part that will do"
+    "C3: the grokked network runs on a few waves; the memorizing one has no small part that will do"
 )
 CRITERION = (
     "With its top 8 waves the grokked network keeps 90% test accuracy, 0.3 more than with 8 random "
-    "ones, and without them it falls under 50%; with its own top 8 the memoriser is under 50% on "
+    "ones, and without them it falls under 50%; with its own top 8 the memorizer is under 50% on "
     "its training set."
 )
-RUNS = {"grokked": {"decay": 1, "steps": 12_000}, "memorising": {"decay": 0, "steps": 6_000}}
+RUNS = {"grokked": {"decay": 1, "steps": 12_000}, "memorizing": {"decay": 0, "steps": 6_000}}
 
 
 def top8(runs: lab.Runs, name: str, curve: str):
-    split = "test" if name == "grokked" else "train"  # the memoriser has no test accuracy to lose
+    split = "test" if name == "grokked" else "train"  # the memorizer has no test accuracy to lose
     return at(runs[name], f"{split}_ablation_{curve}")[:, 8]
 
 
 def compare(runs: lab.Runs) -> list[Line]:
     return [
-        Line("Grokked: test accuracy, top 8 kept", "0.98", top8(runs, "grokked", "keep")),
-        Line("Memoriser: train accuracy, top 8 kept", "0.11", top8(runs, "memorising", "keep")),
-        Line("Grokked: test accuracy, top 8 dropped", "0.19", top8(runs, "grokked", "drop")),
-        Line("Memoriser: train accuracy, top 8 dropped", "0.30", top8(runs, "memorising", "drop")),
-        Line("Grokked: random 8 kept", "", top8(runs, "grokked", "keep_control")),
-        Line("Grokked: random 8 dropped", "", top8(runs, "grokked", "drop_control")),
-        Line("Memoriser: random 8 kept", "", top8(runs, "memorising", "keep_control")),
-        Line("Grokked: share of the top 8", "0.60", at(runs["grokked"], "top8_share")),
+        Line(
+            "Grokked, at step 12,000: test accuracy, top 8 kept",
+            "0.98",
+            top8(runs, "grokked", "keep"),
+        ),
+        Line(
+            "Memorizer, at step 6,000: train accuracy, top 8 kept",
+            "0.11",
+            top8(runs, "memorizing", "keep"),
+        ),
+        Line(
+            "Grokked, at step 12,000: test accuracy, top 8 dropped",
+            "0.19",
+            top8(runs, "grokked", "drop"),
+        ),
+        Line(
+            "Memorizer, at step 6,000: train accuracy, top 8 dropped",
+            "0.30",
+            top8(runs, "memorizing", "drop"),
+        ),
+        Line("Grokked, at step 12,000: random 8 kept", "", top8(runs, "grokked", "keep_control")),
+        Line(
+            "Grokked, at step 12,000: random 8 dropped", "", top8(runs, "grokked", "drop_control")
+        ),
+        Line(
+            "Memorizer, at step 6,000: random 8 kept", "", top8(runs, "memorizing", "keep_control")
+        ),
+        Line(
+            "Grokked, at step 12,000: share of the top 8", "0.60", at(runs["grokked"], "top8_share")
+        ),
     ]
 
 
@@ -41,7 +63,7 @@ def judge(runs: lab.Runs) -> str:
     return lab.verdict(
         (kept >= 0.9) & (kept > top8(runs, "grokked", "keep_control") + 0.3),
         top8(runs, "grokked", "drop") < 0.5,
-        top8(runs, "memorising", "keep") < 0.5,
+        top8(runs, "memorizing", "keep") < 0.5,
     )
 
 

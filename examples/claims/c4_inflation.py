@@ -10,7 +10,7 @@ import grokmetrics as gm
 
 CLAIM = "C4: a table needs no high norm, and the inflation comes from the push for confidence"
 CRITERION = (
-    "Held at norm 55, the network memorises by step 1,000 with test accuracy under 10%. If "
+    "Held at norm 55, the network memorizes by step 1,000 with test accuracy under 10%. If "
     "confidence drives the inflation, at least half of the float32 run's growth in norm after "
     "step 1,000 remains with the loss in float64."
 )
@@ -32,7 +32,7 @@ def slingshots(histories: list[gm.History]) -> np.ndarray:
 def compare(runs: lab.Runs) -> list[Line]:
     single, double, held = runs.values()
     return [
-        Line("Norm 55: step of memorising", "by 1,000", when(held, "memorized")),
+        Line("Norm 55: step of memorizing", "by 1,000", when(held, "memorized")),
         Line("Float64 loss: norm at 20,000", "", at(double, "weight_norm")),
         Line("Float32 loss: norm at 20,000", "257", at(single, "weight_norm")),
         Line("Norm 55: test accuracy at 1,000", "under 0.01", at(held, "test_accuracy", 1_000)),

@@ -1,4 +1,4 @@
-"""Two ways to generalise with no decay at all."""
+"""Two ways to generalize with no decay at all."""
 
 import sys
 
@@ -47,10 +47,10 @@ def compare(runs: lab.Runs) -> list[Line]:
     return [
         Line("Gradient descent: step of 95% test accuracy", "cited, not run", when(plain)),
         Line("Orthogonal gradients: step of 95% test accuracy", "", when(orthogonal)),
-        Line("Gradient descent: step of memorising", "", when(plain, "memorized")),
+        Line("Gradient descent: step of memorizing", "", when(plain, "memorized")),
         Line("Gradient descent: norm at the start", "", at(plain, "weight_norm", 0)),
         Line("Gradient descent: norm at the end", "", at(plain, "weight_norm")),
-        Line("Orthogonal gradients: step of memorising", "", when(orthogonal, "memorized")),
+        Line("Orthogonal gradients: step of memorizing", "", when(orthogonal, "memorized")),
         Line("Orthogonal gradients: norm at 2,000", "", at(orthogonal, "weight_norm")),
     ]
 

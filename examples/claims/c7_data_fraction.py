@@ -45,15 +45,15 @@ def judge(runs: lab.Runs) -> str:
 
 
 def draw(runs: lab.Runs):
-    def labelled(names: list[str]) -> list[gm.Run]:
+    def labeled(names: list[str]) -> list[gm.Run]:
         return [gm.Run({"fraction": 0.4, **RUNS[n]}, history) for n in names for history in runs[n]]
 
     figure, axes = lab.panels(3)
     long = [name for name in runs if name.startswith("fraction")]
     gm.plot.compare({name: runs[name] for name in long}, "test_accuracy", ax=axes[0])
-    longest = labelled([*long, "1, 0.5", "1, 0.6", "1, 0.7"])
+    longest = labeled([*long, "1, 0.5", "1, 0.6", "1, 0.7"])
     gm.plot.time_to_grok(longest, "fraction", ax=axes[1]).set_title("decay 1")
-    short = labelled([name for name in runs if name not in long])
+    short = labeled([name for name in runs if name not in long])
     gm.plot.phase_diagram(short, "fraction", "decay", ax=axes[2]).set_title("6,000 steps")
     return figure
 

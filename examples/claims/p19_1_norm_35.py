@@ -7,7 +7,7 @@ from lab import Line, at, when
 
 import grokmetrics as gm
 
-CLAIM = "P19-1: held at norm 35, the network fits by step 2,000 but does not generalise"
+CLAIM = "P19-1: held at norm 35, the network fits by step 2,000 but does not generalize"
 CRITERION = "At step 2,000 test accuracy is under 50%, and training accuracy has reached 100%."
 RUNS = {"norm 35": lab.held_run(35)}
 

@@ -34,10 +34,10 @@ def test_outcomes(history, expected, status):
     assert times.status == status
 
 
-@pytest.mark.parametrize("analyse", [gm.grokking_times, gm.stopping_advice, gm.find_events])
-def test_percent_is_never_taken_for_a_fraction(analyse):
+@pytest.mark.parametrize("analyze", [gm.grokking_times, gm.stopping_advice, gm.find_events])
+def test_percent_is_never_taken_for_a_fraction(analyze):
     with pytest.raises(ValueError, match="fractions"):
-        analyse(accuracies([0, 1.7]))
+        analyze(accuracies([0, 1.7]))
 
 
 def test_kaplan_meier_matches_the_leukaemia_trial():

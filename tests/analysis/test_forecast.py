@@ -27,6 +27,7 @@ def only(history, *names):
         None,
         ("train_accuracy", "test_accuracy", "test_loss", "weight_norm"),
         ("test_accuracy",),
+        ("test_margin_score",),
         ("train_loss", "test_loss"),
     ],
 )
@@ -36,7 +37,7 @@ def test_a_real_run_is_forecast_and_never_stopped_whatever_it_logs(run, names):
     found = gm.forecast(history.until(int(0.6 * done)))
     assert found.low < found.step < found.high
     assert done / 2 < found.step < 2 * done
-    assert ("margin score" in found.reason) == (names is None)
+    assert ("margin score" in found.reason) == (names in (None, ("test_margin_score",)))
     assert not any(
         gm.stopping_advice(history.until(s), budget=20_000).stop for s in range(0, done, 100)
     )

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -125,6 +126,8 @@ class Criterion:
         if split == "train" and not own:
             names = names[::-1] if self.test and _kind(self.test) == "loss" else names
             names += ["loss"]
+        elif not own:
+            names += ["test_margin_score"]
         return next((name for name in names if len(if_present(history, name)[0])), None)
 
     def _curve(self, history: History, name: str, goal: float | None, *, is_test: bool) -> Curve:
@@ -137,12 +140,19 @@ class Criterion:
         if kind == "accuracy" and values.max() <= 1 + 1e-6:
             start = _chance_accuracy(history, name) if chance is None else chance
             return Curve(name, steps, values, start, goal or 0.95, 1)
+        if goal is None and name == "test_margin_score":
+            goal = margin_goal(self.threshold or 0.95)
         if goal is None:
             raise ValueError(f'The criterion names "{name}" but no threshold. Give it one.')
-        start = float(values[0]) if chance is None else chance
+        start = float(min(values[0], goal - 1e-6)) if chance is None else chance
         return Curve(
             name, steps, values, start, goal, max(goal, start) + abs(goal - start) / 19 + 1e-9
         )
+
+
+def margin_goal(accuracy: float) -> float:
+    """The margin score at this accuracy, if margins are normal."""
+    return NormalDist().inv_cdf(min(accuracy, 0.999))
 
 
 def _kind(name: str) -> str:

@@ -18,7 +18,8 @@ from grokmetrics.history import Floats
 
 # Best first. Each regression needs these signals, and also uses the optional ones if present.
 NEEDS = {
-    "margin score": ("margin", "accuracy", "loss"),
+    "margin score": ("margin", "accuracy", "loss", "plain loss"),
+    "margin score alone": ("margin",),
     "test accuracy and loss": ("accuracy", "best", "loss", "plain loss"),
     "test score": ("accuracy", "best"),
     "test loss": ("loss", "plain loss"),

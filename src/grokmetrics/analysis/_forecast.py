@@ -13,7 +13,7 @@ from grokmetrics.analysis._study import Finished, corrected
 from grokmetrics.analysis._times import criterion_of, times_in
 from grokmetrics.history import History, Runs, named_runs
 
-_FARTHEST = 15  # times the steps so far; no calibration run was asked earlier than that
+_FARTHEST = 10  # times the steps so far
 _LEAST_CHANCE = 0.2
 
 
@@ -57,7 +57,7 @@ def forecast(
 
     Returns:
         A `Forecast`. Its steps are None if there are too few rows, or if nothing points to a step
-        within 15 times the run so far.
+        within 10 times the run so far.
 
     Examples:
         >>> print(forecast(History([{"step": 0, "test_accuracy": 0}])))
@@ -85,10 +85,13 @@ def forecast(
         if (common := source_of({name: signals[name] for name in shared})) is not None:
             signals, source = {name: signals[name] for name in shared}, common
         finished = [({n: each[n] for n in shared}, end) for each, end in finished if common]
+    clause = evidence(signals, source, test)
+    if all(np.ptp(signals[name].medians(np.array([now]))) < 0.01 for name in NEEDS[source]):
+        return _declined(f"It cannot tell when, or whether: {clause}.")
     found = estimate(signals, source, [now])
     if finished:
         found, studied = corrected(found, signals, source, finished)
-    return _in_steps(found, now, evidence(signals, source, test), studied, like is not None)
+    return _in_steps(found, now, clause, studied, like is not None)
 
 
 def evidence(signals: dict[str, Signal], source: str, test: Curve) -> str:
@@ -100,18 +103,15 @@ def evidence(signals: dict[str, Signal], source: str, test: Curve) -> str:
         course = f"{before:.2f} to {after:.2f}, and must reach about {margin.goal:.2f}"
         return f"since step {2 * now // 3:,}, the margin score has gone from {course}"
     before, after = np.interp([2 * now // 3, now], test.steps, test.values)
-    clause = (
-        f"since step {2 * now // 3:,}, {test.words} has gone from {test.show(before)} to "
-        f"{test.show(after)}"
-    )
+    start, end = test.show(before), test.show(after)
+    course = f"stayed at {end}" if start == end else f"gone from {start} to {end}"
+    clause = f"since step {2 * now // 3:,}, {test.words} has {course}"
     if source != "test accuracy and loss":
         return clause
     loss = signals["plain loss"]
     change = loss.values[-1] / np.interp(2 * now // 3, loss.steps, loss.values) - 1
-    return (
-        f"{clause}, and the test loss has {'risen' if change > 0 else 'fallen'} by "
-        f"{abs(change):.0%}"
-    )
+    moved = f"{'risen' if change > 0 else 'fallen'} by {abs(change):.0%}"
+    return f"{clause}, and the test loss has {moved if abs(change) >= 0.005 else 'not moved'}"
 
 
 def has_diverged(history: History) -> bool:

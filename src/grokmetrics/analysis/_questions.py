@@ -1,4 +1,4 @@
-"""The four questions that "The fading slate" puts to any claim of delayed generalisation."""
+"""The four questions that "The fading slate" puts to any claim of delayed generalization."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
@@ -93,7 +93,7 @@ def _agreement(findings: list[bool]) -> Literal["yes", "no", "mixed"]:
 
 
 def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
-    question = "Does generalisation need a limit on the norm?"
+    question = "Does generalization need a limit on the norm?"
     needed: list[bool] = []
     undecided = 0
     wait = max((run.times.generalized or 0 for run in runs), default=0)
@@ -117,12 +117,12 @@ def _norm_limit(runs: list[_Run], names: Collection[str]) -> Answer:
         )
     if needed:
         evidence = (
-            f"Runs without a limit: {needed.count(False)} generalised, and {sum(needed)} did not, "
+            f"Runs without a limit: {needed.count(False)} generalized, and {sum(needed)} did not, "
             "though trained for as long as matching runs with a limit needed."
         )
         return Answer(question, _agreement(needed), evidence)
     if not any(run.times.generalized is not None for run in runs):
-        return Answer(question, "unknown", "No run generalised.", "Train longer, with decay.")
+        return Answer(question, "unknown", "No run generalized.", "Train longer, with decay.")
     evidence = "No run without a limit is there to serve as the control."
     if undecided:
         evidence = "The runs without a limit never fitted, ended too soon or were still improving."
@@ -155,7 +155,7 @@ def _structure(runs: list[_Run], column: str) -> Answer:
     delayed = [run for run in runs if (run.times.delay or 0) > 0]
     if not delayed:
         advice = "Train longer, or on less data if accuracy rose at once."
-        return Answer(question, "unknown", "No run generalised after a delay.", advice)
+        return Answer(question, "unknown", "No run generalized after a delay.", advice)
     changes = []
     for run in delayed:
         fitted = run.times.memorized or 0
@@ -168,18 +168,18 @@ def _structure(runs: list[_Run], column: str) -> Answer:
         if len(quiet) >= 2 and quiet[0]:
             changes.append(quiet[-1] / quiet[0] - 1)
     if not changes:
-        evidence = f"{column} has no two rows between memorising and the rise of the test score."
+        evidence = f"{column} has no two rows between memorizing and the rise of the test score."
         return Answer(question, "unknown", evidence, f"Repeat the run, logging {column} densely.")
     moved = [abs(change) >= 0.05 for change in changes]
     evidence = (
-        f"Between memorising and the first tenth of the test score's rise, {column} moved by 5% or "
+        f"Between memorizing and the first tenth of the test score's rise, {column} moved by 5% or "
         f"more in {sum(moved)} of {len(moved)} runs (median {np.median(changes):+.0%})."
     )
     return Answer(question, _agreement(moved), evidence)
 
 
 def _data_size(runs: list[_Run], names: Collection[str]) -> Answer:
-    question = "Does more data make it generalise sooner?"
+    question = "Does more data make it generalize sooner?"
     sooner, example = [], ""
     for group in _matched(runs, names):
         by_size: dict[float, list[GrokkingTimes]] = {}
@@ -212,7 +212,7 @@ def _data_size(runs: list[_Run], names: Collection[str]) -> Answer:
 
 
 def _instability(runs: list[_Run]) -> Answer:
-    question = "Does optimizer instability come before generalisation?"
+    question = "Does optimizer instability come before generalization?"
     judged = [run for run in runs if run.times.generalized is not None] or runs
     unstable = []
     for run in judged:
@@ -231,6 +231,6 @@ def _instability(runs: list[_Run]) -> Answer:
         return Answer(question, "unknown", evidence, advice)
     evidence = f"Slingshots show in {sum(unstable)} of the {len(unstable)} runs that can tell."
     if judged[0].times.generalized is None:
-        return Answer(question, "unknown", f"{evidence} None generalised.", "Train longer.")
-    advice = "Repeat with SGD or a float64 loss, to see if generalisation survives without them."
+        return Answer(question, "unknown", f"{evidence} None generalized.", "Train longer.")
+    advice = "Repeat with SGD or a float64 loss, to see if generalization survives without them."
     return Answer(question, _agreement(unstable), evidence, advice if any(unstable) else None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._criterion import Criterion, Curve, margin_goal
 from grokmetrics.analysis._series import if_present
 from grokmetrics.history import Floats, History, Steps
 
@@ -56,8 +56,13 @@ def signals_in(
         probits, goal_probit = ndtri(np.clip(scores, 0.005, 0.999)), float(ndtri(min(goal, 0.999)))
         found["accuracy"] = Signal(test.steps, probits, goal_probit)
         found["best"] = Signal(test.steps, np.maximum.accumulate(probits), goal_probit)
-        if test.is_accuracy and is_standard:
-            found["margin"] = Signal(*if_present(history, "test_margin_score"), goal_probit)
+    if is_standard or test.name == "test_margin_score":
+        goal = (
+            test.goal
+            if test.name == "test_margin_score"
+            else margin_goal(test.goal if test.is_accuracy else 0.95)
+        )
+        found["margin"] = Signal(*if_present(history, "test_margin_score"), goal)
     loss = test if test.best < test.start else None
     if loss is None and is_standard and len(if_present(history, "test_loss")[0]):
         loss = Criterion(test="test_loss").curves(history)[1]

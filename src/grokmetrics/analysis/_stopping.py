@@ -99,7 +99,7 @@ def stopping_advice(
     bar = constants()[source]["hopeless"]
     if chances.max() < bar and not _came_close(test):
         return _advice(
-            "hopeless", f"it has under a {max(bar, 0.01):.0%} chance {by_then}; {clause}"
+            "hopeless", f"it has under a {np.ceil(100 * bar):.0f}% chance {by_then}; {clause}"
         )
     odds = (
         "under 5%"
@@ -127,7 +127,7 @@ def _after_generalizing(test: Curve, step: int, is_spent: bool) -> Advice:
     recent = test.steps >= min(0.9 * test.steps[-1], test.steps[-2:][0])
     progress = test.progress[recent]
     has_leveled = test.reached[recent][-2:].all() and progress[-1] - progress[0] < 0.002
-    is_perfect = test.is_accuracy and test.reached[-1] and progress[-1] >= 0.9999
+    is_perfect = test.reached[-1] and progress[-1] >= 0.99 - 1e-7
     return _advice("done" if is_spent or has_leveled or is_perfect else "keep going", state)
 
 

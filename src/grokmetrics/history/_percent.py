@@ -6,11 +6,11 @@ from grokmetrics.history._columns import Floats
 
 
 def divisor(
-    name: str, accuracies: Mapping[str, Floats], labelled: Collection[str], done: Collection[str]
+    name: str, accuracies: Mapping[str, Floats], labeled: Collection[str], done: Collection[str]
 ) -> float:
     """100 if this one of the accuracies is in percent, and 1 if it is a fraction.
 
-    Those `labelled` have a percent sign in their name. Those `done` had one in their cells, and
+    Those `labeled` have a percent sign in their name. Those `done` had one in their cells, and
     have been divided already.
     """
     values = accuracies[name]
@@ -22,7 +22,7 @@ def divisor(
     in_percent = {
         each
         for each, found in accuracies.items()
-        if each in labelled or each in done or (found > 1 + 1e-6).any()
+        if each in labeled or each in done or (found > 1 + 1e-6).any()
     }
     # Before grokking, a test accuracy in percent can stay under 1 for a whole run.
     if in_percent and name not in in_percent and (values > 0).any():

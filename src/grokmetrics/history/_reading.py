@@ -34,9 +34,9 @@ def read(
         columns = {names[old]: series for old, series in found.items()}
         aliases = {old: Alias(new) for old, new in names.items() if old not in columns}
         aliases |= {standard: Alias(own) for own, standard in _standard(columns, cells).items()}
-        labelled = {new for old, new in names.items() if "%" in old}
+        labeled = {new for old, new in names.items() if "%" in old}
         done = {new for old, new in names.items() if old in cells.percent}
-        _to_fractions(columns, aliases, percent, labelled, done)
+        _to_fractions(columns, aliases, percent, labeled, done)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
     return steps, columns, aliases
@@ -134,7 +134,7 @@ def _to_fractions(
     columns: dict[str, Series],
     aliases: dict[str, Alias],
     percent: Percent,
-    labelled: set[str],
+    labeled: set[str],
     done: set[str],
 ) -> None:
     """Divides the columns that are in percent. Under its own name, an aliased one stays so."""
@@ -150,7 +150,7 @@ def _to_fractions(
         if own not in accuracies or percent is False or (percent and own in done):
             continue
         try:
-            divisor = 100 if percent else _percent.divisor(own, accuracies, labelled, done)
+            divisor = 100 if percent else _percent.divisor(own, accuracies, labeled, done)
         except ValueError as error:
             if own == name:
                 raise

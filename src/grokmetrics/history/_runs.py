@@ -29,7 +29,7 @@ def named_runs(runs: Runs) -> dict[str, Run]:
     hold a value for each seed, as from an .npz file, is one run for each.
     """
     named: dict[str, Run] = {}
-    for index, (name, run) in enumerate(_labelled(runs), 1):
+    for index, (name, run) in enumerate(_labeled(runs), 1):
         name = name or "run"
         named[f"{name} ({index})" if name in named else name] = run
     if not named:
@@ -37,17 +37,17 @@ def named_runs(runs: Runs) -> dict[str, Run]:
     return named
 
 
-def _labelled(runs: Any) -> Iterator[tuple[str, Run]]:
+def _labeled(runs: Any) -> Iterator[tuple[str, Run]]:
     if isinstance(runs, History):
         yield from _each_seed(Run({}, runs))
     elif isinstance(getattr(runs, "history", None), History):
         yield from _each_seed(runs if isinstance(runs, Run) else _as_run(runs))
     elif isinstance(runs, Mapping):
         for key, member in runs.items():
-            for label, run in _labelled(member):
+            for label, run in _labeled(member):
                 yield f"{key}: {label}" if label else str(key), run
     elif isinstance(runs, Iterable) and not isinstance(runs, str | bytes):
-        listed = [pair for member in runs for pair in _labelled(member)]
+        listed = [pair for member in runs for pair in _labeled(member)]
         settings = [run.settings for _, run in listed]
         names = dict.fromkeys(name for each in settings for name in each)
         varied = [name for name in names if len({repr(each.get(name)) for each in settings}) > 1]

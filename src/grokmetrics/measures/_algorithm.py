@@ -22,7 +22,7 @@ def distance_irrelevance(
     """How little the correct logit depends on a - b: near 0 for Pizza, near 1 for Clock.
 
     The mean over d of the correct logit's deviation among pairs with a - b = d, divided by its
-    deviation over all pairs. These are population deviations of the uncentred correct logit,
+    deviation over all pairs. These are population deviations of the uncentered correct logit,
     as in the values that Zhong et al. (2023) publish. It is NaN if that logit never varies.
 
     Args:

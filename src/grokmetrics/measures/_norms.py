@@ -54,7 +54,7 @@ def distance_from(start: nn.Module) -> Callable[[nn.Module], float]:
     """A measure of `|w - w0|`, where `w0` is a copy of the weights that `start` has now.
 
     Make it before training, or before loading a checkpoint, for the distance from
-    initialisation. Under FSDP2, make it after sharding.
+    initialization. Under FSDP2, make it after sharding.
 
     Examples:
         >>> model = nn.Linear(4, 1, bias=False)

@@ -132,21 +132,21 @@ def local_complexity(
     if table is None and not samples.is_floating_point():
         raise ValueError(f"inputs are {samples.dtype} tokens. Pass their embedding as table=.")
     model = unwrap(model) if table is None else private_copy(model)
-    centres = samples.flatten(1) if table is None else table.read(model)
-    if checks.integer("points", points, 2, 2 * centres.shape[1]) % 2:
+    centers = samples.flatten(1) if table is None else table.read(model)
+    if checks.integer("points", points, 2, 2 * centers.shape[1]) % 2:
         raise ValueError(f"points is {points}. Pass an even number.")
     generator = randomness.generator(seed)
     # Each token has directions of its own, so that an example's operands move independently.
-    shape = (1 if table is None else len(centres), centres.shape[1], points // 2)
-    frames = torch.linalg.qr(torch.randn(shape, generator=generator)).Q.to(centres)
-    r = checks.number("radius", radius, above=True) * centres.square().sum(1).mean().sqrt()
+    shape = (1 if table is None else len(centers), centers.shape[1], points // 2)
+    frames = torch.linalg.qr(torch.randn(shape, generator=generator)).Q.to(centers)
+    r = checks.number("radius", radius, above=True) * centers.square().sum(1).mean().sqrt()
     moves = r * torch.cat([frames, -frames], 2).movedim(2, 0)
 
     def signs_at(batch: Tensor, move: Tensor) -> Tensor:
         if table is None:
             batch = batch + move.view(batch.shape[1:]).to(batch)
         else:
-            table.patch(model, lambda _: centres + move)
+            table.patch(model, lambda _: centers + move)
         return torch.cat([signs.flatten() for signs, _ in signs_of(batch)])
 
     crossings = 0

@@ -120,7 +120,7 @@ class L2Penalty(_Decay):
     """The loss term `strength / 2 * |w|²`, as `grad += strength * w` before the inner step.
 
     Around Adam this is `Adam(weight_decay=strength)`. The penalty then passes through Adam's
-    normalisation, so it acts quite unlike `DecoupledDecay` of the same strength.
+    normalization, so it acts quite unlike `DecoupledDecay` of the same strength.
 
     Args:
         optimizer: Any torch optimizer that does not decay already.

@@ -71,7 +71,7 @@ class Grokfast(OptimizerWrapper):
     @override
     def _before_step(self) -> None:
         for group in self.param_groups:
-            # Not in `state`: Adam takes any entry there to mean that it has been initialised.
+            # Not in `state`: Adam takes any entry there to mean that it has been initialized.
             averages = group.setdefault("grokfast_averages", [None] * len(group["params"]))
             for index, weight in enumerate(group["params"]):
                 if (gradient := self._dense_gradient(weight)) is None:

@@ -1,6 +1,6 @@
 """Figures for papers. Each function draws on `ax`, or on a new figure, and returns the axes.
 
-Colours are those of Okabe and Ito, which colour-blind readers can tell apart, and each has a
+Colors are those of Okabe and Ito, which color-blind readers can tell apart, and each has a
 line style of its own for print.
 """
 

@@ -45,7 +45,7 @@ def compare(
     log_steps: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
-    """One column for several labelled runs. A label's seeds give their median and range.
+    """One column for several labeled runs. A label's seeds give their median and range.
 
     Returns:
         The axes.

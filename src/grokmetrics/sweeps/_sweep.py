@@ -59,7 +59,7 @@ def sweep(
             missing. A folder that holds another function's results is refused.
         executor: Any `concurrent.futures` executor, such as a dask client's.
         workers: The number of single-threaded processes, without an `executor`.
-        version: Your own name for the function's behaviour, in place of its description.
+        version: Your own name for the function's behavior, in place of its description.
         progress: Show a bar.
 
     Raises:

@@ -1,4 +1,4 @@
-"""Every pair (a, b) of residues, labelled by an operation and split in two."""
+"""Every pair (a, b) of residues, labeled by an operation and split in two."""
 
 from collections.abc import Callable
 from typing import Literal

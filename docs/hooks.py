@@ -1,10 +1,24 @@
-"""A mkdocs hook that builds the report on the paper's runs, so that Plotly is not committed."""
+"""Builds the report and typesets formulas, so that the site needs no script from elsewhere."""
 
+import html
+import re
 from pathlib import Path
 
+from latex2mathml.converter import convert
 from mkdocs.structure.files import File
 
 import grokmetrics as gm
+
+FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+
+
+def on_page_content(content, **_):
+    def typeset(found):
+        tag, latex = found[1], html.unescape(found[2])
+        mathml = convert(latex, display="block" if tag == "div" else "inline")
+        return f'<{tag} class="arithmatex">{mathml}</{tag}>'
+
+    return FORMULA.sub(typeset, content)
 
 
 def on_files(files, config):
