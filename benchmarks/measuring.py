@@ -73,8 +73,8 @@ def progress_idiom(logits, task, sets_of_frequencies) -> list[float]:
 
 
 def progress(logits, task, frequencies) -> None:
-    measures.restricted_loss(logits, frequencies, *task.test)
-    measures.excluded_loss(logits, frequencies, *task.train)
+    measures.restricted_loss(logits, frequencies, *task.test, draws=1)
+    measures.excluded_loss(logits, frequencies, *task.train, draws=1)
 
 
 def irrelevance_idiom(logits) -> float:
@@ -129,8 +129,12 @@ def main() -> None:
         idiom, same_idiom, ours, ours_on_plain = seconds(
             torch.no_grad()(partial(curve_idiom, plain, *task.test)),
             torch.no_grad()(partial(curve_idiom, fast, *task.test)),
-            partial(gm.ablation_curve, fast, gm.EmbeddingTable("embed.weight", p), *task.test),
-            partial(gm.ablation_curve, plain, gm.EmbeddingTable("0.weight", p), *task.test),
+            partial(
+                gm.ablation_curve, fast, gm.EmbeddingTable("embed.weight", p), *task.test, draws=1
+            ),
+            partial(
+                gm.ablation_curve, plain, gm.EmbeddingTable("0.weight", p), *task.test, draws=1
+            ),
             rounds=2,
         )
         speedup(f"`ablation_curve`, p={p}, our MLP against the plain one", idiom, ours)

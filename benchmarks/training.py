@@ -10,6 +10,7 @@ from baselines import RECIPE, plain_loop, plain_mlp
 from timing import row, seconds, speedup
 
 import grokmetrics as gm
+from grokmetrics.models._kernels import linear
 
 
 def ours(model: torch.nn.Module, task: gm.Task, steps: int, fused: bool | None = True):
@@ -30,7 +31,9 @@ def products_alone(p: int, n: int, steps: int) -> None:
         torch.randn(p, 512),
     )
     for _ in range(steps):
-        torch.autograd.grad(model.readout(hidden), (hidden, model.readout.weight), grad)
+        torch.autograd.grad(
+            linear(hidden, *model.readout.parameters()), (hidden, model.readout.weight), grad
+        )
         torch.autograd.grad(F.linear(table, halves), (table, halves), table_grad)
 
 

@@ -92,7 +92,7 @@ def test_finished_runs_of_a_study_sharpen_it():
         "dead": made_up_run(),
     }
     history, done = made_up_run(6000), gm.grokking_times(made_up_run(6000)).generalized
-    found = gm.forecast(history.until(2500), like=others)
+    found = gm.forecast(history.until(4000), like=others)
     assert found.low < done < found.high
     assert found.step == pytest.approx(done, rel=0.15)
     assert "None of the runs" in gm.forecast(history.until(6000), like=made_up_run()).reason

@@ -10,6 +10,8 @@ from grokmetrics.analysis._stopping import Advice, stopping_advice
 from grokmetrics.analysis._times import GrokkingTimes, grokking_times
 
 # isort: split
+from grokmetrics.analysis._criterion import margin_goal as margin_goal
+
 # For the layers above, and not for users.
 from grokmetrics.analysis._grid import cells as cells
 from grokmetrics.analysis._grid import is_seed as is_seed

@@ -16,6 +16,9 @@ _LOSS_SHARE = 0.05
 _LARGEST_UNTRAINED = 7.0  # the cross-entropy of guessing among a thousand classes
 _LOW_LOSS = 0.1
 _LOW_CHANCE = 0.1
+_LOSS_NAME = re.compile(
+    "loss|error|perplexity|cross.?entropy|(err|mse|mae|nll|ppl|bpb|bpc|(?<![a-z])(ce|wer))(?![a-z])"
+)
 
 
 class Curve(NamedTuple):
@@ -27,7 +30,7 @@ class Curve(NamedTuple):
     start: float
     goal: float
     best: float
-    is_default_loss: bool = False
+    why: str = ""  # where a goal that the user did not set comes from
 
     @property
     def is_accuracy(self) -> bool:
@@ -54,8 +57,12 @@ class Curve(NamedTuple):
         """The goal in words, as in "95% test accuracy"."""
         if self.is_accuracy:
             return f"{self.goal * 100:.4g}% {self.words}"
-        why = f", {_LOSS_SHARE:.0%} of an untrained network's" * self.is_default_loss
-        return f"a {self.words} of {self.goal:.3g}{why}"
+        return f"a {self.words} of {self.goal:.3g}{self.why}"
+
+    @property
+    def shortfall(self) -> str:
+        """Why a curve does not count as having met its goal, to stand before that goal."""
+        return "but has not yet sustained" if self.reached.any() else "short of"
 
     def show(self, value: float) -> str:
         return f"{value:.1%}".replace(".0%", "%") if self.is_accuracy else f"{value:.3g}"
@@ -71,7 +78,7 @@ class Criterion:
     Attributes:
         threshold: The test column's goal. Without `test`, it is an accuracy.
         test: Your own column for the held-out score. One whose name says loss or error must fall
-            to the threshold, and any other must rise to it.
+            to the threshold. Any other must rise to it, unless `chance` lies above it.
         train: The same for the training set.
         train_threshold: The training column's goal, if it differs from `threshold`.
         chance: The score of a network that knows nothing. By default it is the first row's, if the
@@ -128,26 +135,38 @@ class Criterion:
             names += ["loss"]
         elif not own:
             names += ["test_margin_score"]
-        return next((name for name in names if len(if_present(history, name)[0])), None)
+        # A share of the untrained loss means nothing for one that has no floor at 0.
+        usable = (n for n in names if n == own or _kind(n) != "loss" or not _is_signed(history, n))
+        return next((name for name in usable if len(if_present(history, name)[0])), None)
 
     def _curve(self, history: History, name: str, goal: float | None, *, is_test: bool) -> Curve:
         steps, values = if_present(history, name)
         kind, chance = _kind(name), self.chance
         if chance is not None and kind != _kind(self.test or "accuracy"):
             chance = None
-        if kind == "loss":
+        if kind == "loss" and not _is_signed(history, name) and (goal is None or goal > 0):
             return _loss_curve(history, name, goal, chance, is_test=is_test)
         if kind == "accuracy" and values.max() <= 1 + 1e-6:
             start = _chance_accuracy(history, name) if chance is None else chance
             return Curve(name, steps, values, start, goal or 0.95, 1)
-        if goal is None and name == "test_margin_score":
+        is_margin = name == "test_margin_score"
+        if goal is None and is_margin:
             goal = margin_goal(self.threshold or 0.95)
         if goal is None:
             raise ValueError(f'The criterion names "{name}" but no threshold. Give it one.')
-        start = float(min(values[0], goal - 1e-6)) if chance is None else chance
-        return Curve(
-            name, steps, values, start, goal, max(goal, start) + abs(goal - start) / 19 + 1e-9
-        )
+        if kind == "accuracy" and goal <= 1:
+            raise ValueError(
+                f'threshold is {goal}, but "{name}" reaches {values.max():.3g}. Give the threshold '
+                "in the column's own units, such as 95 for percent."
+            )
+        if kind == "score" and is_test and not is_margin and chance is None and values[0] >= goal:
+            raise ValueError(
+                f'threshold is {goal}, and "{name}" starts above it, at {values[0]:.3g}, so which '
+                "way is better cannot be told. Pass chance=, an untrained network's value."
+            )
+        way = -1 if kind == "loss" or (chance is not None and chance > goal) else 1
+        start = way * float(min(way * values[0], way * goal - 1e-6)) if chance is None else chance
+        return Curve(name, steps, values, start, goal, goal + (goal - start) / 19 + way * 1e-9)
 
 
 def margin_goal(accuracy: float) -> float:
@@ -156,9 +175,13 @@ def margin_goal(accuracy: float) -> float:
 
 
 def _kind(name: str) -> str:
-    if re.search("loss|err|mse|mae|nll|perplexity", name.lower()):
+    if _LOSS_NAME.search(name.lower()):
         return "loss"
     return "accuracy" if "acc" in name.lower() else "score"
+
+
+def _is_signed(history: History, name: str) -> bool:
+    return bool((if_present(history, name)[1] < -1e-6).any())
 
 
 def _starts_late(steps: Steps, run_length: int) -> bool:
@@ -170,10 +193,11 @@ def _chance_accuracy(history: History, name: str) -> float:
     steps, values = if_present(history, name)
     test = if_present(history, "test_accuracy")[1] if name == "train_accuracy" else values
     first = float(test[0] if len(test) else values[0])
+    settled = np.median(test[:5]) if len(test) and abs(first - 0.5) <= 0.2 else first
+    if min(abs(first - 0.5), abs(settled - 0.5)) <= 0.06:
+        return 0.5
     if first > 0.6 or first < _LOW_CHANCE:
         return 0.0
-    if abs(first - 0.5) <= 0.06:
-        return 0.5
     return 0.0 if _starts_late(steps, history.steps[-1]) else first
 
 
@@ -181,18 +205,21 @@ def _loss_curve(
     history: History, name: str, goal: float | None, chance: float | None, *, is_test: bool
 ) -> Curve:
     steps, values = if_present(history, name)
-    train, test = (if_present(history, each)[1] for each in ("train_loss", "test_loss"))
+    test = if_present(history, "test_loss")[1]
     is_late, start = _starts_late(steps, history.steps[-1]), float(values[0])
     if is_late and not is_test and len(test):
         start = max(start, float(test[0]))
-    # A first loss in the hundreds is a large initialization's, and 5% of it is still guessing.
-    can_be_low = not len(train) or train.min() < _LOSS_SHARE * _LARGEST_UNTRAINED
-    if is_test and can_be_low:
-        start = min(start, _LARGEST_UNTRAINED)
-    start = start if chance is None else chance
+    why = f", {_LOSS_SHARE:.0%} of an untrained network's"
+    if chance is not None:
+        start = chance
+    elif start > _LARGEST_UNTRAINED and len(test):
+        # Such a first loss may be a large initialization's, and 5% of it is still guessing.
+        # Both splits take the same bar, or a delay would come from the bars alone.
+        start = _LARGEST_UNTRAINED
+        why = " (the default for a cross-entropy; for another loss, set a Criterion)"
     if goal is not None:
         return Curve(name, steps, values, max(start, 2 * goal), goal, 0)
     if is_late and first_step(steps, values <= _LOSS_SHARE * start) is None and start < math.log(2):
         # The untrained loss was never logged, and no classifier's is under log 2.
         return Curve(name, steps, values, math.log(2), _LOW_LOSS, 0)
-    return Curve(name, steps, values, max(start, 1e-300), _LOSS_SHARE * start, 0, True)
+    return Curve(name, steps, values, max(start, 1e-300), _LOSS_SHARE * start, 0, why)

@@ -90,9 +90,8 @@ def find_events(history: History, *, criterion: Criterion | None = None) -> Even
         return Events(tuple(events), (note,))
     fitted, first = times.memorized, int(train.steps[0])
     if fitted is None:
-        detail = (
-            f"{train.words} is {train.show(train.values[-1])}, short of {train.show(train.goal)}"
-        )
+        last, goal = train.show(train.values[-1]), train.show(train.goal)
+        detail = f"{train.words} is {last}, {train.shortfall} {goal}"
         return Events((Event("memorization", first, None, detail), *events), ())
 
     if fitted > first:

@@ -76,11 +76,13 @@ def summarize_times(
         return first_step(survival.quantiles.astype(np.int64), curve <= 0.5 + 1e-12)
 
     median, counts = halfway(survival.probabilities), (len(steps), len(unfinished))
+    needed = math.ceil(math.log2(2 / (1 - confidence)))
+    # A run that was cut off before any finished says nothing of the median.
+    telling = int((steps >= finished[0]).sum()) if len(finished) else len(steps)
     outside = int(
         (stats.binom.cdf(np.arange(len(steps)), len(steps), 0.5) <= (1 - confidence) / 2).sum()
     )
-    if not outside:
-        needed = math.ceil(math.log2(2 / (1 - confidence)))
+    if not outside or telling < needed:
         note = f"too few seeds for an interval: {confidence:.0%} takes {needed}"
         return TimeSummary(median, None, None, *counts, note)
     if unfinished.min(initial=math.inf) >= finished.max(initial=0):
@@ -93,6 +95,7 @@ def summarize_times(
         lower, upper = (
             np.where(survival.probabilities, b.probabilities, 0) for b in (band.low, band.high)
         )
+        upper[survival.probabilities == 0] = len(finished) < needed
         low, high = halfway(lower) or int(steps.min()), halfway(upper)
     return TimeSummary(median, low, high, *counts, "beyond the steps run" if high is None else "")
 

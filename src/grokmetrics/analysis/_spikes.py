@@ -15,32 +15,39 @@ _KINDS = ((0.01, 1000), (0.5, 20))  # the loss to reach, and its ratio to the ca
 
 
 def spikes(history: History, fitted: int) -> list[Spike]:
-    """Each one's start, end and description. Without a loss, falls of training accuracy count."""
+    """Each one's start, end and description. A loss with a high floor may hide one, so falls of
+    training accuracy count too."""
     steps, loss = if_present(history, "train_loss")
-    if not len(steps):
-        steps, accuracy = if_present(history, "train_accuracy")
-        falls = _above(steps[steps >= fitted], 1 - accuracy[steps >= fitted], 0.3, 3)
-        return [
-            (start, end, f"training accuracy falls to {1 - top:.0%}")
-            for start, end, top in falls
-            if end
+    kinds = [
+        [
+            (start, end, f"the training loss hits {top:.2g}")
+            for start, end, top in _above(steps[steps >= fitted], loss[steps >= fitted], *kind)
         ]
-    found: list[tuple[int, int | None, float]] = []
-    for level, ratio in _KINDS:
+        for kind in _KINDS
+    ]
+    steps, accuracy = if_present(history, "train_accuracy")
+    falls = _above(steps[steps >= fitted], 1 - accuracy[steps >= fitted], 0.3, 3)
+    kinds.append([(a, b, f"training accuracy falls to {1 - top:.0%}") for a, b, top in falls if b])
+    found: list[Spike] = []
+    for kind in kinds:
         known = [(start, np.inf if end is None else end) for start, end, _ in found]
         starts, ends = np.array(known).reshape(-1, 2).T
-        for spike in _above(steps[steps >= fitted], loss[steps >= fitted], level, ratio):
+        for spike in kind:
             earlier = np.searchsorted(starts, spike[0], side="right") - 1
             if earlier < 0 or ends[earlier] < spike[0]:
                 found.append(spike)
-    return [(start, end, f"the training loss hits {top:.2g}") for start, end, top in sorted(found)]
+        found.sort(key=lambda spike: spike[0])
+    return found
 
 
 def loss_interval(history: History, start: int, end: float = np.inf) -> int | None:
     """The gap between logged losses, such that gaps up to it cover 90% of these steps."""
     steps = if_present(history, "train_loss")[0]
-    gaps = np.sort(np.diff(steps[(steps >= start) & (steps <= end)]))
-    return int(gaps[np.searchsorted(gaps.cumsum(), 0.9 * gaps.sum())]) if len(gaps) else None
+    steps = steps[(steps >= start) & (steps <= end)]
+    if len(steps) < 2:
+        return None
+    gaps = np.sort(np.diff(steps, prepend=start, append=min(end, history.steps[-1])))
+    return int(gaps[np.searchsorted(gaps.cumsum(), 0.9 * gaps.sum())])
 
 
 def _above(

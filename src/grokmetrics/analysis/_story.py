@@ -57,27 +57,25 @@ def _afterwards(test: Curve, times: GrokkingTimes) -> str:
 
 def _short_of_it(test: Curve, times: GrokkingTimes) -> str:
     fitted, end, last = times.memorized, times.last_step, test.show(test.values[-1])
-    goal = test.show(test.goal) if test.is_accuracy else test.rule
+    short = f"{test.shortfall} {test.show(test.goal) if test.is_accuracy else test.rule}"
     opening = f"Memorized by step {fitted:,}. " if fitted is not None else ""
     if fitted is None and times.has_training_score:
-        opening = "The training score has not met its threshold. "
+        opening = "The training score has not held its threshold. "
     before = test.show(float(np.interp(fitted or test.steps[0], test.steps, test.values)))
     if times.has_risen:
         rise = "a delayed rise" if fitted is not None else "a rise"
         return (
-            f"{opening}By step {end:,}, {test.words} went from {before} to {last}: {rise}, "
-            f"short of {goal}."
+            f"{opening}By step {end:,}, {test.words} went from {before} to {last}: {rise}, {short}."
         )
     best = int(test.progress.argmax())
     if test.progress[best] - max(test.progress[-1], 0) >= 0.1 and best > 0:
         peak = f"{test.show(test.values[best])} at step {test.steps[best]:,}"
         return (
-            f"{opening}Its {test.words} was best at {peak}, and is {last} at step {end:,}, "
-            f"short of {goal}."
+            f"{opening}Its {test.words} was best at {peak}, and is {last} at step {end:,}, {short}."
         )
     is_flat = fitted is not None and fitted < end and rise_since(test, fitted) < 0.05
     since = ", with no progress in it since the fit" if is_flat else ""
-    return f"{opening}At step {end:,}, {test.words} is {last}, short of {goal}{since}."
+    return f"{opening}At step {end:,}, {test.words} is {last}, {short}{since}."
 
 
 def _rule(test: Curve) -> str:

@@ -167,7 +167,10 @@ def _leveling(train: Curve, test: Curve) -> int | None:
     before = train.progress[train.steps < (rising or 0)]
     if not len(before) or before.max() < 0.6:
         return None
-    step = int(train.steps[(before >= 0.95 * before.max()).argmax()])
+    level = np.flatnonzero(before >= 0.95 * before.max())
+    if len(level) < 2:
+        return None  # one reading may lie on the way up
+    step = int(train.steps[level[0]])
     gap = before.max() - np.interp(step, test.steps, test.progress)
     return step if gap >= 0.4 and 2 * step <= (rising or 0) else None
 

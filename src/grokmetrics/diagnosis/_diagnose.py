@@ -50,7 +50,29 @@ def diagnose(model: nn.Module, task: Task) -> Diagnosis:
         raise TypeError(f"model is a {type(model).__name__}. Pass a torch module.")
     with randomness.preserved():
         twin = private_copy(model)
-        return _examined(twin, _with_one_label_each(twin, as_task(task)))
+        given = _with_one_label_each(twin, as_task(task))
+        unseen = _is_unseen(given)
+        if unseen.any() and not unseen.all():
+            given = replace(given, test=Examples(*(each[unseen] for each in given.test)))
+        found = _examined(twin, given)
+    if not unseen.any():
+        found.left_out.append("Every test input is in the training set too, so none is held out.")
+    elif not unseen.all():
+        found.left_out.append(
+            f"{int((~unseen).sum()):,} test examples are left out, since the training set has "
+            "their inputs too."
+        )
+    return found
+
+
+def _is_unseen(task: Task) -> Tensor:
+    """For each test example, whether its input is missing from the training set."""
+    train, test = (
+        each.inputs.detach().reshape(len(each.inputs), -1).cpu().contiguous().view(torch.uint8)
+        for each in (task.train, task.test)
+    )
+    seen = set(map(bytes, train.numpy()))
+    return torch.tensor([bytes(row) not in seen for row in test.numpy()], dtype=torch.bool)
 
 
 def _examined(model: nn.Module, task: Task) -> Diagnosis:
@@ -60,7 +82,7 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
     )
     chance = _chance(torch.cat([task.train.labels, task.test.labels]), "accuracy" in test.columns())
     unmirrored = _unmirrored_accuracy(model, task, position)
-    verdict = _verdict(train, test, chance, unmirrored)
+    verdict = _verdict(train, test, chance, unmirrored, task.test.labels.numel())
     found = Diagnosis(verdict, train, test, chance, task.basis, unmirrored)
     if not np.isfinite(test.loss):
         return replace(found, basis=None)
@@ -97,7 +119,12 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
 
 
 def _with_one_label_each(model: nn.Module, task: Task) -> Task:
-    """Labels for every position, of which only one counts, become that position's."""
+    """One-hot labels become classes, and labels for every position those of the one that counts."""
+    labels = task.train.labels
+    is_matrix = labels.is_floating_point() and labels.ndim == 2 and labels.shape[1] > 1
+    if is_matrix and ((labels == 0) | (labels == 1)).all() and (labels.sum(1) == 1).all():
+        pairs = [(inputs, hot.argmax(1)) for inputs, hot in (task.train, task.test)]
+        return Task(pairs[0], pairs[1], position=task.position)
     if task.train.labels.ndim != 2 or task.train.labels.is_floating_point():
         return task
     train, test = (measures.aligned_labels(model, *each) for each in (task.train, task.test))
@@ -127,7 +154,11 @@ def _unmirrored_accuracy(model: nn.Module, task: Task, position: int | None) -> 
 
 
 def _verdict(
-    train: measures.Evaluation, test: measures.Evaluation, chance: float, unmirrored: float | None
+    train: measures.Evaluation,
+    test: measures.Evaluation,
+    chance: float,
+    unmirrored: float | None,
+    count: int,
 ) -> Verdict:
     def gain(score: measures.Evaluation) -> float:
         """0 at chance, and 1 when perfect."""
@@ -137,7 +168,11 @@ def _verdict(
 
     if gain(test) >= 0.9:
         return "generalizes"
-    if gain(test) >= 0.1 and (unmirrored is None or unmirrored - chance >= 0.1 * (1 - chance)):
+    luck = (
+        3 * (chance / max(1 - chance, 1e-9) / count) ** 0.5 if "accuracy" in test.columns() else 0
+    )
+    is_beyond_mirrors = unmirrored is None or unmirrored - chance >= 0.1 * (1 - chance)
+    if gain(test) >= max(0.1, luck) and gain(train) >= 0.1 and is_beyond_mirrors:
         return "generalizes in part"
     return "memorizes" if gain(train) >= 0.8 else "does not fit"
 

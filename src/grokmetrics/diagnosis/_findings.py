@@ -190,11 +190,14 @@ class Diagnosis:
         component, explained = self.neurons.component, self.neurons.explained
         clusters = Counter(component[explained >= CLUSTERED].tolist())
         text = (
-            f"At {_spoken(self.neuron_site)}, {clusters.total()} of {len(component)} neurons have "
+            f"In {_spoken(self.neuron_site)}, {clusters.total()} of {len(component)} neurons have "
             f"{CLUSTERED:.0%} of their variance in one {self._noun(1)}"
         )
-        sizes = [f"{count} in {each}" for each, count in clusters.most_common()]
-        return f"{text}: {_listed(sizes)}." if clusters else f"{text}."
+        sizes = [
+            f"{count} in {self._noun(1)} {each}" if not rank else f"{count} in {each}"
+            for rank, (each, count) in enumerate(clusters.most_common())
+        ]
+        return f"{text}: {_listed(sizes, 'groups')}." if clusters else f"{text}."
 
     def _answer(self) -> str:
         if self.answer is None:
@@ -202,16 +205,16 @@ class Diagnosis:
         if (site := self.answer_site) is None:
             return "The answer does not stand out at any site, on the test set."
         return (
-            f"The answer first stands out at {_spoken(site)}, where it explains "
+            f"The answer first stands out in {_spoken(site)}, where it explains "
             f"{self.answer.share[site]:.0%} "
             f"of the variance (chance: {self.answer.chance:.1%})."
         )
 
 
 def _spoken(site: object) -> str:
-    return f"layer {site}" if str(site).isdigit() else str(site)
+    return f"layer {site}" if str(site).isdigit() else f'the layer "{site}"'
 
 
-def _listed(items: list[str]) -> str:
-    shown = items if len(items) <= 13 else [*items[:12], f"{len(items) - 12} more"]
+def _listed(items: list[str], kind: str = "") -> str:
+    shown = items if len(items) <= 13 else [*items[:12], f"{len(items) - 12} more {kind}".rstrip()]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -11,7 +11,14 @@ from torch import Tensor, nn
 from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, logits_of, unwrap
 from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor, float64
-from grokmetrics.measures._objectives import IGNORED, Loss, Objective, mean_scores, summed_scores
+from grokmetrics.measures._objectives import (
+    IGNORED,
+    Loss,
+    Objective,
+    ends_in_sigmoid,
+    mean_scores,
+    summed_scores,
+)
 from grokmetrics.tasks import Task
 
 
@@ -55,7 +62,7 @@ def evaluate(
 
     Args:
         model: Returns logits with classes last: bare, first in a tuple, or as `.logits`. For two
-            classes it may return one logit, and for a regression its predictions.
+            classes it may return one logit or its sigmoid, and for a regression its predictions.
         inputs: (n, ...). Batches are moved to the model's device.
         labels: Classes (n,), or (n, positions) to score every position; -100 is skipped. If a
             causal language model's labels are its inputs, each position predicts the next. Floats
@@ -120,7 +127,12 @@ def scored_batches(
     for batch, targets in zip(stream, labels.split(batch_size), strict=True):
         outputs = logits_of(model(batch), position).detach()
         targets = targets.to(outputs.device)
-        if objective.kind(outputs, targets) == "classes":
+        kind = objective.kind(outputs, targets)
+        if kind == "binary" and not objective.reads_probabilities and outputs.min() >= 0:
+            objective.reads_probabilities = ends_in_sigmoid(
+                lambda few=batch[:8]: logits_of(model(few), position)  # type: ignore[misc]
+            )
+        if kind == "classes":
             if low < 0 or high >= outputs.shape[-1]:
                 raise ValueError(
                     f"labels run from {low} to {high}, but the model has {outputs.shape[-1]} "

@@ -1,11 +1,12 @@
 """What a model's outputs mean beside their labels: classes, one logit, or a regression."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import at_least_float32, float64
@@ -21,7 +22,8 @@ class Objective:
     """Reads outputs by the labels that they are to match, and gives the loss to train on.
 
     Integer labels are classes. Float labels are targets, unless all are 0 and 1 or -1 and 1 and
-    the loss is no regression's. For two classes, a single output is the logit of the higher.
+    the loss is no regression's. For two classes, a single output is the logit of the higher,
+    or its probability if the model ends in a sigmoid.
     """
 
     def __init__(self, labels: Tensor, loss: str | Loss | None = None) -> None:
@@ -35,6 +37,12 @@ class Objective:
         has_targets = loss in ("mse", F.mse_loss) or isinstance(loss, torch.nn.MSELoss)
         is_binary = self._is_two_valued and labels.numel() == len(labels) and not has_targets
         self.is_regression = labels.is_floating_point() and not is_binary
+        self.reads_probabilities = False  # set once the model is seen to end in a sigmoid
+        if self.is_regression and loss in ("cross_entropy", "cross_entropy64"):
+            raise ValueError(
+                f'loss is "{loss}", but the labels are floats of shape {tuple(labels.shape)}. Pass '
+                "integer classes, as by labels.argmax(-1) or labels.long(), or leave loss out."
+            )
 
     def kind(self, outputs: Tensor, labels: Tensor) -> Literal["classes", "binary", "regression"]:
         is_paired = outputs.shape in (
@@ -59,6 +67,8 @@ class Objective:
         if self.kind(outputs, labels) == "classes":
             return outputs, labels.long()
         logit = outputs.reshape(labels.shape)
+        if self.reads_probabilities:
+            logit = at_least_float32(logit).logit(torch.finfo(torch.float32).eps)
         return torch.stack([torch.zeros_like(logit), logit], -1), (labels > 0).long().where(
             labels != IGNORED, IGNORED
         )
@@ -87,6 +97,24 @@ class Objective:
     def is_plain_cross_entropy(self) -> bool:
         """Whether `summed_scores` gives this loss, and more accurately."""
         return self._loss == "cross_entropy" and not self.is_regression
+
+
+def ends_in_sigmoid(forward: Callable[[], Tensor]) -> bool:
+    """Whether these outputs are those of a sigmoid, called as a module or as a function."""
+    squashed = [torch.empty(0)]
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            result = func(*args, **(kwargs or {}))
+            if getattr(func, "__name__", "") in ("sigmoid", "sigmoid_", "special_expit"):
+                squashed[0] = result
+            return result
+
+    with Watch():
+        outputs = forward()
+    return bool(torch.isin(outputs, squashed[0].to(outputs)).all())
 
 
 def summed_scores(logits: Tensor, labels: Tensor) -> Tensor:

@@ -93,6 +93,9 @@ def forecast(
     ax = _curves([("so far", seen, column)], False, ax)
     if len(seen) < len(history):
         ax.plot(*history.series(column), color="#b0b0b0", lw=1.2, zorder=1, label="what followed")
+    if test is not None and (test.name == column or test.is_accuracy):
+        goal = test.goal if test.name == column else analysis.margin_goal(test.goal)
+        ax.axhline(goal, color="black", ls=":", lw=0.8, zorder=0, label="goal")
     if found.step is not None and found.low is not None and found.high is not None:
         ax.axvspan(found.low, found.high, color=COLORS[1], alpha=0.12, lw=0)
         label = f"forecast: {found.step:,} ({found.low:,} to {found.high:,})"

@@ -1,5 +1,7 @@
 """A diagnosis as one figure."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -53,6 +55,10 @@ def diagnosis(found: Diagnosis) -> Figure:
         )
     if found.answer is not None:
         _sites(found.answer, found.answer_site, next(axes)).set_title("Where the answer appears")
+    colored = ["the key components"] * bool(keys)
+    colored += ["the first layer in which the answer stands out"] * bool(found.answer_site)
+    if colored:
+        figure.supxlabel(f"In color: {', and '.join(colored)}.", fontsize="medium")
     return figure
 
 
@@ -63,10 +69,16 @@ def _neurons(neurons: Neurons, basis: Basis, keys: list[int], ax: Axes) -> Axes:
     spread = np.random.default_rng(0).uniform(-0.35, 0.35, len(component))
     colors = np.where(np.isin(component, keys), COLORS[0], "#9a9a9a")
     ax.scatter(component + spread, explained, s=7, c=colors, linewidths=0, alpha=0.7)
-    ax.axhline(CLUSTERED, color="black", ls="--", lw=1, label="clustered")
-    ax.axhline(neurons.chance, color="black", lw=1, label="chance")
+    ax.axhline(CLUSTERED, color="black", ls="--", lw=1)
+    ax.axhline(neurons.chance, color="black", lw=1)
+    beside: dict[str, Any] = {
+        "transform": ax.get_yaxis_transform(),
+        "size": "small",
+        "va": "center",
+    }
     ax.set_ylim(-0.03, 1.03)
-    ax.legend(frameon=False, fontsize="small", loc="best")
+    ax.text(1.01, CLUSTERED, "clustered", **beside)
+    ax.text(1.01, neurons.chance, "chance", **beside)
     label_components(ax, basis)
     return ax
 

@@ -24,7 +24,8 @@ class Activations(Site):
         name: The module's name in `model.named_modules()`. "" is the model itself.
         of: "output", or "input" for the first tensor that the module is called with.
         position: For activations (n, positions, ...): the one position to read and patch.
-        axis: The axis that runs over the components, once any position is taken.
+        axis: The axis that runs over the components, once any position is taken. By default it is
+            the last. Activations with four axes or more need it: a convolution's channels are 1.
         heads: Splits that axis into this many equal blocks, each one component.
         call: For a module that runs several times in a forward pass: which time, from 0.
 
@@ -43,7 +44,7 @@ class Activations(Site):
     _: KW_ONLY
     of: Literal["output", "input"] = "output"
     position: int | None = None
-    axis: int = -1
+    axis: int | None = None
     heads: int | None = None
     call: int | None = None
 
@@ -101,12 +102,16 @@ class Activations(Site):
 
     @override
     def basis_of(self, values: Tensor) -> tuple[Basis, int]:
-        width = values.shape[self.axis]
+        if self.axis is None and values.ndim > 3:
+            raise ValueError(
+                f"axis is None, but {self} has shape {tuple(values.shape)}. Say which axis runs "
+                "over the components, such as axis=1 for a convolution's channels."
+            )
+        axis = -1 if self.axis is None else self.axis
+        width = values.shape[axis]
         if width % (self.heads or width):
             raise ValueError(f"heads is {self.heads}. Pass a divisor of the width, {width}.")
-        return Basis.coordinates(
-            self.heads or width, block=width // (self.heads or width)
-        ), self.axis
+        return Basis.coordinates(self.heads or width, block=width // (self.heads or width)), axis
 
     def __str__(self) -> str:
         name = bare_name(self.name) or "the model's output"

@@ -37,7 +37,7 @@ def train_stacked(
     *,
     steps: int,
     every: int = 100,
-    loss: str | Loss = "cross_entropy",
+    loss: str | Loss | None = None,
     cuda_graph: bool = False,
     progress: bool = True,
 ) -> list[History]:

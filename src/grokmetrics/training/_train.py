@@ -31,7 +31,7 @@ def train(
     every: int = 100,
     batch_size: int | None = None,
     seed: int = 0,
-    loss: str | Loss = "cross_entropy",
+    loss: str | Loss | None = None,
     position: int | None = None,
     scheduler: LRScheduler | None = None,
     tracker: Tracker | None = None,
@@ -58,8 +58,8 @@ def train(
         batch_size: None for the full batch.
         seed: Orders the mini-batches, anew in each epoch.
         loss: "cross_entropy", "cross_entropy64" (computed in float64), "mse" (against one-hot
-            labels), or a function of logits and labels. For float targets, every name means the
-            squared error.
+            labels), or a function of logits and labels. By default it is cross-entropy, or for
+            float targets the squared error.
         position: The position to read, for a model that returns logits for each. By default, the
             task's.
         scheduler: Stepped after every update.
@@ -108,7 +108,8 @@ def train(
         return _scores(model, examples, read_at, loss)
 
     update = updater(objective, optimizer, scheduler, cuda_graph=cuda_graph)
-    arguments = dict(data=examples, loss=loss, batch_size=batch_size, seed=seed, position=read_at)  # noqa: C408
+    arguments: dict[str, object] = {"data": examples, "loss": loss or "cross_entropy"}
+    arguments |= {"batch_size": batch_size, "seed": seed, "position": read_at}
     experiment = Experiment(model, optimizer, scheduler, tracker, arguments, scores)
     saved = Checkpoint(checkpoint, checkpoint_every, experiment)
     done, last = saved.restore(steps, stop_early, ignore)
@@ -136,7 +137,7 @@ def train(
 
 
 def _scores(
-    model: nn.Module, examples: dict[str, Examples], position: int | None, loss: str | Loss
+    model: nn.Module, examples: dict[str, Examples], position: int | None, loss: str | Loss | None
 ) -> dict[str, float]:
     row: dict[str, float] = {}
     with randomness.preserved():
