@@ -32,7 +32,8 @@ optimizer = torch.optim.AdamW(student.parameters(), 3e-4, weight_decay=0.05, fus
 tracker = gm.Tracker(student, every=gm.log_spaced(options.steps, 200))
 history = gm.train(student, optimizer, task, steps=options.steps, tracker=tracker)
 history.save(options.out / "regression.csv")
-print(history.until(2000), history, gm.diagnose(student, task), sep="\n")
+times = gm.grokking_times(history, criterion=gm.Criterion(1e-3, test="test_loss"))
+print(history, times, gm.diagnose(student, task), sep="\n")
 
 figure, axes = plt.subplots(1, 2, figsize=(8.6, 3.2), layout="constrained")
 gm.plot.history(history, ["train_loss", "test_loss"], log_steps=True, ax=axes[0])

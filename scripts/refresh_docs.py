@@ -11,7 +11,9 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).parents[1]
-SNIPPET = re.compile(r"(```python[^\n]*\n(.*?)```\n)(\n```text\n.*?```\n)?", re.DOTALL)
+SNIPPET = re.compile(
+    r"(?<!<!-- not run -->\n)(```python[^\n]*\n(.*?)```\n)(\n```text\n.*?```\n)?", re.DOTALL
+)
 
 
 def refreshed(text: str) -> str:
