@@ -46,7 +46,8 @@ nav:
 exclude_docs: "*.py\n__pycache__/"
 hooks: [docs/hooks.py]
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
 validation:
@@ -68,3 +69,4 @@ plugins:
             members_order: source
             docstring_section_style: list
             filters: ["!^_", "!^on_"]
+extra_css: [extra.css]
