@@ -32,8 +32,3 @@ def if_present(history: History, name: str) -> Series:
 
 def first_step(steps: Steps, condition: np.ndarray) -> int | None:
     return int(steps[condition.argmax()]) if condition.any() else None
-
-
-def reaches(values: Floats, threshold: float) -> np.ndarray:
-    """`values >= threshold`, allowing for 0.95 having passed through float32."""
-    return values >= threshold - 1e-7
