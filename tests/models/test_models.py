@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import grokmetrics as gm
-from grokmetrics.models import _kernels
+from grokmetrics.models import _products
 
 
 class PlainTransformer(nn.Module):
@@ -34,8 +34,8 @@ class PlainTransformer(nn.Module):
 @pytest.fixture(params=["mlp", "transformer"])
 def twins(request, monkeypatch):
     """A model and its oracle, with the fast kernels on wherever torch has them."""
-    monkeypatch.setattr(_kernels, "_MIN_PRODUCT", 0)
-    monkeypatch.setattr(_kernels, "_onednn_is_faster", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(_products, "_MIN_PRODUCT", 0)
+    monkeypatch.setattr(_products, "_onednn_gains", torch.backends.mkldnn.is_available)
     if request.param == "mlp":
         model = gm.EmbeddingMLP(13, embed_dim=8, hidden_dim=24)
         return model, plain_mlp(model)
@@ -162,3 +162,47 @@ def test_bad_tokens(twins, inputs, message):
 def test_narrow_integer_tokens_do_not_overflow():
     model, pair = gm.EmbeddingMLP(251), torch.tensor([[250, 200]])
     assert torch.equal(model(pair.to(torch.uint8)), model(pair))
+
+
+def operations_in(model):
+    with torch.profiler.profile() as profile:
+        gradients(model)
+    return {event.name for event in profile.events()}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch lacks oneDNN")
+def test_torchs_switch_turns_onednn_off(twins, monkeypatch):
+    model, plain = twins
+    assert "mkldnn::_linear_pointwise" in operations_in(model)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    assert not any("mkldnn" in name for name in operations_in(model))
+    assert_close(gradients(model), gradients(plain))
+
+
+def test_the_stock_product_stands_in_for_a_kernel_that_torch_lacks(twins, monkeypatch):
+    monkeypatch.setattr(torch.ops.aten, "_embedding_bag_per_sample_weights_backward", None)
+    assert_close(*map(gradients, twins))
+
+
+def test_a_replaced_activation_gets_both_orders_of_gradients(twins):
+    model, plain = twins
+    model.activation = nn.GELU()
+    if isinstance(plain, PlainTransformer):
+        plain.parts.activation = nn.GELU()
+    else:
+        plain[3] = nn.GELU()
+    for order in (1, 2):
+        assert_close(gradients(model, order), gradients(plain, order))
+
+
+def test_a_retained_graph_gives_the_same_gradients_twice(twins):
+    loss, weights = twins[0](INPUTS).square().mean(), list(twins[0].parameters())
+    first, second = (torch.autograd.grad(loss, weights, retain_graph=True) for _ in range(2))
+    assert all(map(torch.equal, first, second))
+
+
+def test_a_tied_readout_gets_its_second_derivatives():
+    model = gm.EmbeddingMLP(13, embed_dim=8, hidden_dim=8)
+    model.readout.weight = model.embed.weight
+    assert_close(gradients(model, order=2), gradients(plain_mlp(model), order=2))

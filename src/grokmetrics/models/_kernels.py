@@ -1,21 +1,49 @@
-"""Two operations with a faster CPU kernel behind them.
+"""Three operations with their CPU gradients written out.
 
-The stock operation is each kernel's oracle in the tests. It is also the path on other devices,
-in other dtypes, and under autocast, `torch.func` and `torch.compile`.
+Each has a stock form, which is its oracle in the tests. That is also the path on other devices, in
+other dtypes, for second derivatives, and under autocast, `torch.func` and `torch.compile`.
 """
 
-# ruff: noqa: SLF001  (the kernels are private to torch)
-import functools
-from pathlib import Path
+# ruff: noqa: SLF001  (torch has no public way to ask whether a transform is active)
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 
-# Below this many multiply-adds, an autograd function costs more than its kernel saves.
-_MIN_PRODUCT = 2**23
+from grokmetrics.models._products import gathered_products, product, suits_onednn
+
+Gradients = tuple[Tensor | None, ...]
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`."""
+    if _suit_kernels(inputs, weight, bias) and inputs.ndim == 2 and suits_onednn(inputs, weight):
+        return _apply(_Linear, inputs, weight, bias)
+    return F.linear(inputs, weight, bias)
+
+
+def gather_sum(table: Tensor, rows: Tensor, shares: Tensor | None = None) -> Tensor:
+    """`out[i] = sum over j of shares[i, j] * table[rows[i, j]]`, with shares of 1 by default."""
+    if _suit_kernels(table, shares):
+        return _apply(_GatherSum, table, rows, shares)
+    return _stock_gather_sum(table, rows, shares)
+
+
+def relu_layer(
+    table: Tensor, rows: Tensor, shares: Tensor | None, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    """`linear(relu(gather_sum(table, rows, shares)), weight, bias)`.
+
+    As one operation it may work in place, and so needs half the memory. Fresh memory costs page
+    faults, which can take as long as the arithmetic.
+    """
+    if _suit_kernels(table, shares, weight, bias):
+        return _apply(_ReluLayer, table, rows, shares, weight, bias)
+    return _stock_relu_layer(table, rows, shares, weight, bias)
 
 
 def is_eager_cpu(tensor: Tensor) -> bool:
@@ -24,143 +52,127 @@ def is_eager_cpu(tensor: Tensor) -> bool:
         not torch.compiler.is_compiling()
         and tensor.is_cpu
         and type(tensor) in (Tensor, nn.Parameter)
-        and torch._C._get_tracing_state() is None
+        and not torch.jit.is_tracing()
         and not torch._C._are_functorch_transforms_active()
+        and not torch._C._functorch.is_legacy_batchedtensor(tensor)
     )
 
 
-def _suits_kernel(tensor: Tensor) -> bool:
-    return (
-        is_eager_cpu(tensor)
-        and tensor.dtype is torch.float32
-        and not torch.is_autocast_enabled("cpu")
-        and torch.autograd.forward_ad._current_level < 0
+def _suit_kernels(*tensors: Tensor | None) -> bool:
+    return not torch.is_autocast_enabled("cpu") and all(
+        is_eager_cpu(each) and each.dtype is torch.float32 and unpack_dual(each).tangent is None
+        for each in tensors
+        if each is not None
     )
 
 
-@functools.cache
-def _onednn_is_faster() -> bool:
-    # MKL, torch's default, takes a slow path on AMD processors. Going by the vendor and not by a
-    # timing keeps every run on one machine bit-identical.
-    cpu = Path("/proc/cpuinfo")
-    return (
-        hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        and cpu.exists()
-        and "AuthenticAMD" in cpu.read_text()
-    )
-
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`."""
-    if (
-        _suits_kernel(inputs)
-        and type(weight) in (Tensor, nn.Parameter)
-        and inputs.ndim == 2
-        and inputs.shape[0] * weight.numel() >= _MIN_PRODUCT
-        and _onednn_is_faster()
-    ):
-        outputs: Tensor = _OneDNNLinear.apply(inputs, weight, bias)  # type: ignore[no-untyped-call]
-        return outputs
-    return F.linear(inputs, weight, bias)
-
-
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+def _apply(function: Any, *arguments: Tensor | None) -> Tensor:
+    outputs: Tensor = function.apply(*arguments)
     return outputs
 
 
-class _OneDNNLinear(torch.autograd.Function):
+def _stock_gather_sum(table: Tensor, rows: Tensor, shares: Tensor | None) -> Tensor:
+    if shares is None:
+        shares = torch.ones_like(rows, dtype=table.dtype)
+    # As a product with one-hot rows, the backward pass is deterministic on a GPU too.
+    return shares.new_zeros(len(rows), len(table)).scatter_add(1, rows, shares) @ table
+
+
+def _stock_relu_layer(
+    table: Tensor, rows: Tensor, shares: Tensor | None, weight: Tensor, bias: Tensor | None
+) -> Tensor:
+    return F.linear(_stock_gather_sum(table, rows, shares).relu(), weight, bias)
+
+
+class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        return _onednn_linear(inputs, weight, bias)
+        ctx.save_for_backward(inputs, weight, bias)
+        return product(inputs, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        inputs, weight = ctx.saved_tensors
-        product = _onednn_linear if _is_first_order(grad) else F.linear
-        bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
-        weight_grad = product(grad.T, inputs.T)  # first, so that the next is still in cache after
-        return product(grad, weight.T), weight_grad, bias_grad
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        arguments = ctx.saved_tensors
+        if not _is_first_order(grad):
+            return _stock_gradients(F.linear, arguments, grad)
+        return _linear_gradients(grad, *arguments)
+
+
+class _GatherSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor, shares: Tensor | None) -> Tensor:
+        ctx.save_for_backward(table, rows, shares)
+        return _gathered(table, rows, shares)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        arguments = ctx.saved_tensors
+        if not _is_first_order(grad):
+            return _stock_gradients(_stock_gather_sum, arguments, grad)
+        return _gather_gradients(grad.contiguous(), *arguments)
+
+
+class _ReluLayer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        table, rows, shares, weight, bias = arguments
+        neurons = _gathered(table, rows, shares).relu_()
+        ctx.save_for_backward(*arguments, neurons)
+        return product(neurons, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Gradients:
+        *arguments, neurons = ctx.saved_tensors
+        if not _is_first_order(grad):
+            return _stock_gradients(_stock_relu_layer, arguments, grad)
+        table, rows, shares, weight, bias = arguments
+        neurons_grad, weight_grad, bias_grad = _linear_gradients(grad, neurons, weight, bias)
+        relu_backward = torch.ops.aten.threshold_backward.grad_input
+        relu_backward(neurons_grad, neurons, 0, grad_input=neurons_grad)
+        return *_gather_gradients(neurons_grad, table, rows, shares), weight_grad, bias_grad
 
 
 def _is_first_order(grad: Tensor) -> bool:
-    return (
-        not torch.is_grad_enabled()
-        and _suits_kernel(grad)
-        and not torch._C._functorch.is_legacy_batchedtensor(grad)
-    )
+    return not torch.is_grad_enabled() and _suit_kernels(grad)
 
 
-def gather_sum(table: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
-    """`out[i] = sum over j of weights[i, j] * table[rows[i, j]]`, with weights of 1 by default."""
-    if _suits_kernel(table):
-        total: Tensor = _EmbeddingBag.apply(table, rows, weights)  # type: ignore[no-untyped-call]
-        return total
-    if weights is None:
-        weights = torch.ones_like(rows, dtype=table.dtype)
-    # As a product with one-hot rows, the backward pass is deterministic on a GPU too.
-    return _spread(rows, weights, len(table)) @ table
-
-
-def _spread(rows: Tensor, weights: Tensor, size: int) -> Tensor:
-    return weights.new_zeros(len(rows), size).scatter_add(1, rows, weights)
-
-
-class _EmbeddingBag(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor, weights: Tensor | None) -> Tensor:
-        ctx.save_for_backward(table, rows, weights)
-        return _bag(table, rows.flatten(), torch.arange(0, rows.numel(), rows.shape[1]), weights)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor | None]:
-        table, rows, weights = ctx.saved_tensors
-        if not _is_first_order(grad):
-            scale = torch.ones_like(rows, dtype=grad.dtype) if weights is None else weights
-            weights_grad = None if weights is None else (grad @ table.T).gather(1, rows)
-            return _spread(rows, scale, len(table)).T @ grad, None, weights_grad
-
-        # A table row's gradient is itself a bag: that of the examples which read the row.
-        grad, width = grad.contiguous(), rows.shape[1]
-        _hold_if_highest(grad)
-        order, readers, starts = _readers(rows.numpy().tobytes(), width, table.shape[0])
-        scale = None if weights is None else weights.take(order)
-        table_grad = _bag(grad, readers, starts, scale)
-        if weights is None:
-            return table_grad, None, None
-        example = torch.arange(rows.shape[0])
-        weights_grad = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-            grad, table, rows.flatten(), example * width, example.repeat_interleave(width), 0
+def _stock_gradients(stock: Callable[..., Tensor], arguments: Any, grad: Tensor) -> Gradients:
+    keeps_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # As views, so that a tied weight is not also reached through the other arguments.
+        views = [None if each is None else each.view_as(each) for each in arguments]
+        wanted = {
+            i: each for i, each in enumerate(views) if each is not None and each.requires_grad
+        }
+        found = torch.autograd.grad(
+            stock(*views), list(wanted.values()), grad, create_graph=keeps_graph
         )
-        return table_grad, None, weights_grad.view_as(weights)
+    return tuple(map(dict(zip(wanted, found, strict=True)).get, range(len(arguments))))
 
 
-_held: list[Tensor] = []
+def _linear_gradients(
+    grad: Tensor, inputs: Tensor, weight: Tensor, bias: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    weight_grad = product(grad.T, inputs.T)  # first, so that the next is still in cache after
+    return product(grad, weight.T), weight_grad, None if bias is None else grad.sum(0)
 
 
-def _hold_if_highest(buffer: Tensor) -> None:
-    """Keeps one buffer of under 32 MB alive: the one that lies highest on the heap.
-
-    When the top of the heap falls free, glibc returns it to the system, and the next step faults
-    every activation in again, for up to a third of its time. Under a live buffer they are reused.
-    """
-    address = buffer.data_ptr()
-    is_on_heap = buffer.nbytes < 2**25 and address % 4096 != 64  # else it has pages of its own
-    if is_on_heap and all(address > each.data_ptr() for each in _held):
-        _held[:] = [buffer]
-
-
-@functools.lru_cache(maxsize=1)  # full-batch training asks the same at every step
-def _readers(rows: bytes, width: int, size: int) -> tuple[Tensor, ...]:
-    """The order that sorts the lookups by row, their examples, and where each row's run starts."""
-    flat = np.frombuffer(rows, np.int64)
-    order = flat.astype(np.min_scalar_type(size)).argsort(kind="stable")  # narrow: a radix sort
-    counts = np.bincount(flat, minlength=size)
-    return tuple(map(torch.from_numpy, (order, order // width, counts.cumsum() - counts)))
-
-
-def _bag(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None) -> Tensor:
+def _gathered(table: Tensor, rows: Tensor, shares: Tensor | None) -> Tensor:
     # Detached, or torch also builds the indices for a backward pass of its own.
-    weights = None if weights is None else weights.detach().flatten()
-    return torch.embedding_bag(table.detach(), rows, starts, per_sample_weights=weights)[0]
+    shares = None if shares is None else shares.detach()
+    return F.embedding_bag(rows, table.detach(), mode="sum", per_sample_weights=shares)
+
+
+def _gather_gradients(
+    grad: Tensor, table: Tensor, rows: Tensor, shares: Tensor | None
+) -> Gradients:
+    """A table row's gradient is itself a gathered sum, over the examples that read the row."""
+    lookups, width = rows.numpy().ravel(), rows.shape[1]
+    by_row = lookups.astype(np.min_scalar_type(len(table))).argsort(kind="stable")  # a radix sort
+    counts = np.bincount(lookups, minlength=len(table))
+    order, readers, starts = map(
+        torch.from_numpy, (by_row, by_row // width, counts.cumsum() - counts)
+    )
+    scale = None if shares is None else shares.take(order)
+    table_grad = F.embedding_bag(readers, grad, starts, mode="sum", per_sample_weights=scale)
+    return table_grad, None, None if shares is None else gathered_products(grad, table, rows)

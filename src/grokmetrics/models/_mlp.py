@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
-from grokmetrics.models._kernels import gather_sum, linear
+from grokmetrics.models._kernels import gather_sum, linear, relu_layer
 from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
 
 
@@ -39,15 +39,20 @@ class EmbeddingMLP(PairModel):
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
         rows = pair_rows(inputs, self.modulus)
-        if are_untouched(self.embed, self.hidden) and self.hidden.bias is not None:
-            halves = torch.cat(self.hidden.weight.chunk(2, dim=1))
-            width = self.hidden.out_features
-            per_token = linear(self.embed.weight, halves, F.pad(self.hidden.bias, (0, width)))
-            hidden = gather_sum(per_token.view(-1, width), rows)
-        else:
+        if not are_untouched(self.embed, self.hidden) or self.hidden.bias is None:
             hidden = self.hidden(self.embed(inputs.long()).flatten(1))
+        elif are_untouched(self.activation, self.readout):
+            return relu_layer(self._by_token(), rows, None, self.readout.weight, self.readout.bias)
+        else:
+            hidden = gather_sum(self._by_token(), rows)
         neurons = self.activation(hidden)
         if are_untouched(self.readout):
             return linear(neurons, self.readout.weight, self.readout.bias)
         logits: Tensor = self.readout(neurons)
         return logits
+
+    def _by_token(self) -> Tensor:
+        """What each token adds to the hidden layer from each side: (2 * modulus, hidden_dim)."""
+        halves, width = torch.cat(self.hidden.weight.chunk(2, dim=1)), self.hidden.out_features
+        bias_on_the_left = F.pad(self.hidden.bias, (0, width))
+        return linear(self.embed.weight, halves, bias_on_the_left).view(-1, width)

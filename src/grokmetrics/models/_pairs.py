@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from grokmetrics.models._kernels import is_eager_cpu
 
-_STOCK = (nn.Linear, nn.Embedding, nn.Identity, nn.Softmax)
+_STOCK = (nn.Linear, nn.Embedding, nn.Identity, nn.Softmax, nn.ReLU)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _OPTIONS = ("forward", "max_norm", "sparse", "scale_grad_by_freq")
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
-from grokmetrics.models._kernels import gather_sum, linear
+from grokmetrics.models._kernels import gather_sum, linear, relu_layer
 from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
 
 
@@ -88,15 +88,18 @@ class OneLayerTransformer(PairModel):
         slots = (rows[..., None] * heads + torch.arange(heads, device=rows.device)).flatten(1)
         values = F.linear(tokens, self.value.weight).unflatten(1, (heads, -1))
 
-        def from_residual(weight: Tensor, bias: Tensor) -> Tensor:
-            """A linear map of the residual stream after attention."""
+        def through(weight: Tensor, bias: Tensor) -> Tensor:
+            """What each token and head adds to a linear map of the stream after attention."""
             per_head = (weight @ self.output.weight).unflatten(1, (heads, -1))
             table = torch.einsum("thv,ohv->tho", values, per_head)
             # Each head's attention sums to one, so constants can ride in the table.
-            table = table + (weight @ equals + bias) / heads
-            return gather_sum(table.flatten(0, 1), slots, attention)
+            return (table + (weight @ equals + bias) / heads).flatten(0, 1)
 
         readout = self.readout.weight
-        hidden = self.activation(from_residual(self.mlp_in.weight, self.mlp_in.bias))
-        skip = from_residual(readout, readout @ self.mlp_out.bias)
-        return linear(hidden, readout @ self.mlp_out.weight) + skip
+        skip = gather_sum(through(readout, readout @ self.mlp_out.bias), slots, attention)
+        to_neurons = through(self.mlp_in.weight, self.mlp_in.bias)
+        from_neurons = readout @ self.mlp_out.weight
+        if are_untouched(self.activation):
+            return relu_layer(to_neurons, slots, attention, from_neurons, None) + skip
+        neurons = self.activation(gather_sum(to_neurons, slots, attention))
+        return linear(neurons, from_neurons) + skip
