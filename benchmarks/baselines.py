@@ -7,13 +7,13 @@ from torch import nn
 RECIPE = {"lr": 1e-3, "betas": (0.9, 0.98), "weight_decay": 1.0}
 
 
-def plain_mlp(modulus: int) -> nn.Module:
+def plain_mlp(modulus: int, neurons: int = 256) -> nn.Module:
     return nn.Sequential(
         nn.Embedding(modulus, 128),
         nn.Flatten(),
-        nn.Linear(256, 256),
+        nn.Linear(256, neurons),
         nn.ReLU(),
-        nn.Linear(256, modulus),
+        nn.Linear(neurons, modulus),
     )
 
 
@@ -24,3 +24,13 @@ def plain_loop(model: nn.Module, inputs, labels, steps: int, read=lambda logits:
         optimizer.zero_grad()
         F.cross_entropy(read(model(inputs)), labels).backward()
         optimizer.step()
+
+
+@torch.no_grad()
+def plain_scores(model: nn.Module, inputs, labels) -> tuple[float, float]:
+    """The loss and the accuracy."""
+    model.eval()
+    logits = model(inputs)
+    model.train()
+    accuracy = (logits.argmax(1) == labels).float().mean()
+    return F.cross_entropy(logits, labels).item(), accuracy.item()

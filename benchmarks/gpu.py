@@ -3,6 +3,7 @@
 from functools import partial
 
 import torch
+from answers import diagnosis
 from baselines import RECIPE, plain_loop, plain_mlp
 from timing import seconds, speedup
 
@@ -39,3 +40,6 @@ def main() -> None:
         speedup(f"GPU `train`, p={p}", plain / short, eager / short)
         speedup(f"GPU `train(cuda_graph=True)`, p={p}", plain / short, graph / long)
         speedup(f"GPU `train_stacked`, 64 seeds, p={p}", 64 * plain / short, many / (long // 2))
+
+        model, task = gm.EmbeddingMLP(p).cuda(), gm.modular_addition(p)
+        diagnosis(p, task, "on the GPU", model)

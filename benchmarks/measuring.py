@@ -1,15 +1,12 @@
 """Each measure against the usual idiom. One thread."""
 
-import copy
 import math
-import subprocess
-import sys
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from baselines import plain_mlp
-from timing import row, seconds, speedup
+from timing import peak_memory, row, seconds, speedup
 
 import grokmetrics as gm
 from grokmetrics import measures
@@ -35,22 +32,6 @@ def evaluate_idiom(model, inputs, labels) -> tuple[float, ...]:
     margin = correct - logits.scatter(1, labels[:, None], -math.inf).max(1).values
     accuracy = (logits.argmax(1) == labels).float().mean()
     return F.cross_entropy(logits, labels).item(), accuracy.item(), margin.mean().item()
-
-
-def curve_idiom(model, inputs, labels) -> list[float]:
-    spectrum = torch.fft.rfft(next(model.parameters()), dim=0)
-    p, waves, accuracies = len(next(model.parameters())), len(spectrum) - 1, []
-    for order in (
-        spectrum[1:].abs().square().sum(1).argsort(descending=True),
-        torch.randperm(waves),
-    ):
-        for k in range(waves + 1):
-            for keep in (True, False):
-                twin, mask = copy.deepcopy(model), torch.full((waves + 1, 1), not keep)
-                mask[order[:k] + 1], mask[0] = keep, True
-                next(twin.parameters()).copy_(torch.fft.irfft(spectrum * mask, n=p, dim=0))
-                accuracies.append((twin(inputs).argmax(1) == labels).float().mean().item())
-    return accuracies
 
 
 def progress_idiom(logits, task, sets_of_frequencies) -> list[float]:
@@ -83,14 +64,6 @@ def irrelevance_idiom(logits) -> float:
     return (sum(r.std(correction=0) for r in rows) / p / torch.cat(rows).std(correction=0)).item()
 
 
-def peak_memory(setup: str, work: str) -> tuple[float, float]:
-    """A fresh process's peak resident bytes before and after some work. Linux only."""
-    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    code = f"import torch, grokmetrics as gm\nm = gm.measures\n{setup}\n{peak}\n{work}\n{peak}"
-    before, after = subprocess.check_output([sys.executable, "-c", code]).split()
-    return 1024 * float(before), 1024 * float(after)
-
-
 def main() -> None:
     shapes = [(50257, 768), *[(768, 2304), (768, 768), (768, 3072), (3072, 768), (768,)] * 12]
     large, small = [torch.randn(shape) for shape in shapes], list(plain_mlp(59).parameters())
@@ -120,26 +93,12 @@ def main() -> None:
         )
 
     for p in (59, 97):
-        task, plain, fast = gm.modular_addition(p), plain_mlp(p), gm.EmbeddingMLP(p)
+        task, plain = gm.modular_addition(p), plain_mlp(p)
         compare(
             f"`evaluate`, p={p}, plain MLP on both sides",
             partial(evaluate_idiom, plain, *task.test),
             partial(gm.evaluate, plain, *task.test),
         )
-        idiom, same_idiom, ours, ours_on_plain = seconds(
-            torch.no_grad()(partial(curve_idiom, plain, *task.test)),
-            torch.no_grad()(partial(curve_idiom, fast, *task.test)),
-            partial(
-                gm.ablation_curve, fast, gm.EmbeddingTable("embed.weight", p), *task.test, draws=1
-            ),
-            partial(
-                gm.ablation_curve, plain, gm.EmbeddingTable("0.weight", p), *task.test, draws=1
-            ),
-            rounds=2,
-        )
-        speedup(f"`ablation_curve`, p={p}, our MLP against the plain one", idiom, ours)
-        speedup("… our MLP on both sides", same_idiom, ours)
-        speedup("… the plain MLP on both sides", idiom, ours_on_plain)
 
     for p in (59, 113, 251):
         logits, task, key = (

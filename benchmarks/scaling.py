@@ -33,9 +33,13 @@ def peak(work) -> int:
 
 
 def tenfold(label: str, small, large) -> None:
-    less, more = seconds(small, large, rounds=3, warm=False)
+    less, more = seconds(small, large, rounds=3)
     result = f"{more / less:.1f}× the time, {peak(large) / peak(small):.1f}× the memory"
     row(label, duration(less), duration(more), result)
+
+
+def page(runs) -> str:
+    return gm.Report(runs).html()
 
 
 def main() -> None:
@@ -48,14 +52,19 @@ def main() -> None:
             paths = [f"{folder}/{len(history)}.{suffix}" for history in histories]
             tenfold(f"`save`, {suffix}", *map(partial, (h.save for h in histories), paths))
             tenfold(f"`load`, {suffix}", *(partial(gm.History.load, path) for path in paths))
-    for analyze in (gm.grokking_times, gm.find_events, gm.four_questions, gm.stopping_advice):
+    for analyze in (gm.grokking_times, gm.find_events, gm.four_questions):
         tenfold(f"`{analyze.__name__}`", *(partial(analyze, history) for history in histories))
-    for count in (100, 10_000):
-        history = gm.History(made_up_rows(count)).until(count // 2)
-        (taken,) = seconds(partial(gm.stopping_advice, history, budget=count), rounds=99)
-        row(f"`stopping_advice`, {len(history):,} rows", "", duration(taken), "")
+    # Halfway through, the run has not generalized, so there is something to forecast.
+    unfinished = [history.until(len(history) // 2) for history in histories]
+    for analyze in (gm.forecast, gm.stopping_advice):
+        analyze(unfinished[0])  # the first call imports SciPy
+        label = f"`{analyze.__name__}`, 50k then 500k rows"
+        tenfold(label, *(partial(analyze, history) for history in unfinished))
+    tenfold("`Report`, 0.1M then 1M rows", *(partial(page, history) for history in histories))
 
     history = gm.History(made_up_rows(10_000))
     runs = [gm.Run({"decay": seed % 2, "seed": seed}, history) for seed in range(100)]
-    reports = (lambda count=count: gm.Report(runs[:count]).html() for count in (10, 100))
-    tenfold("`Report`, 10 then 100 runs of 10,000 rows", *reports)
+    few_and_many = runs[:10], runs
+    like = (partial(gm.forecast, history.until(5_000), like=each) for each in few_and_many)
+    tenfold("`forecast(like=)`, 10 then 100 runs of 10,000 rows", *like)
+    tenfold("`Report`, the same runs", *(partial(page, each) for each in few_and_many))

@@ -1,6 +1,8 @@
 """Timing rivals in turn, and printing ratios."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 
@@ -18,6 +20,14 @@ def seconds(*rivals: Callable[[], object], rounds: int = 5, warm: bool = True) -
                 torch.cuda.synchronize()
             taken.append(time.perf_counter() - started)
     return [statistics.median(taken[warm:]) for taken in times]
+
+
+def peak_memory(setup: str, work: str) -> tuple[float, float]:
+    """A fresh process's peak resident bytes before and after some work. Linux only."""
+    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    code = f"import torch, grokmetrics as gm\nm = gm.measures\n{setup}\n{peak}\n{work}\n{peak}"
+    before, after = subprocess.check_output([sys.executable, "-c", code]).split()
+    return 1024 * float(before), 1024 * float(after)
 
 
 def duration(value: float) -> str:

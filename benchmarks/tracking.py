@@ -9,7 +9,7 @@ import timeit
 import numpy as np
 import torch
 import torch.nn.functional as F
-from baselines import plain_mlp
+from baselines import RECIPE, plain_mlp, plain_scores
 from timing import duration, overhead, row
 
 import grokmetrics as gm
@@ -45,6 +45,28 @@ def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> No
     overhead(f"Tracker, every 100 steps, {label}", training / 1_000, tracking / 1_000)
 
 
+def forecast_cost(label: str, model: torch.nn.Module, name: str) -> None:
+    """Against a loop that evaluates for itself. They take turns, so that each finds cold caches."""
+    optimizer = torch.optim.AdamW(model.parameters(), **RECIPE, fused=True)
+    measures = {"test": lambda model: gm.evaluate(model, *TASK.test)}
+    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, 59), measures=measures)
+    loss, training, by_hand, tracking = torch.ones(()), 0.0, 0.0, 0.0
+    for step in range(1, 4_001):
+        if step == 1_001:  # by now SciPy is imported, and there are rows enough to forecast from
+            training = by_hand = tracking = 0.0
+        training += timed_step(model, optimizer)[0]
+        started = time.perf_counter()
+        if step % 100 == 50:
+            plain_scores(model, *TASK.test)
+        middle = time.perf_counter()
+        tracker.record(step, train_loss=loss)
+        if step % 100 == 0:
+            gm.forecast(tracker.history)
+        by_hand, tracking = by_hand + middle - started, tracking + time.perf_counter() - middle
+    work = f"… with the margin score and a forecast, {label}"
+    overhead(work, (training + by_hand) / 3_000, (tracking - by_hand) / 3_000)
+
+
 def main() -> None:
     tracker_cost("plain MLP", plain_mlp(59), "0.weight")
     tracker_cost("our MLP", gm.EmbeddingMLP(), "embed.weight")
@@ -52,6 +74,8 @@ def main() -> None:
         tracker_cost(
             "our MLP, to a file", gm.EmbeddingMLP(), "embed.weight", path=f"{folder}/a.csv"
         )
+    forecast_cost("plain MLP", plain_mlp(59), "0.weight")
+    forecast_cost("our MLP", gm.EmbeddingMLP(), "embed.weight")
     tracker, loss = gm.Tracker(plain_mlp(59)), torch.ones(())
     idle = timeit.timeit(lambda: tracker.record(7, train_loss=loss), number=10**5) / 10**5
     row("Tracker, a step that is not measured", "", duration(idle), "")

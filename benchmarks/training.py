@@ -1,16 +1,27 @@
 """`train` with its default tracking, per step, against loops that log nothing. One thread."""
 
+import re
 import sys
+from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from baselines import RECIPE, plain_loop, plain_mlp
-from timing import row, seconds, speedup
+from timing import duration, row, seconds, speedup
 
 import grokmetrics as gm
-from grokmetrics.models._kernels import linear
+from grokmetrics.models._products import gathered_products, product
+
+PARTS = {
+    "products": "linear_pointwise|mm$|copy_",
+    "the loss": "softmax|nll|fill_",
+    "gathering": "embedding_bag",
+    "ReLU": "relu_$|clamp_min|threshold",
+    "AdamW": "AdamW|adamw|add_",
+}
 
 
 def ours(model: torch.nn.Module, task: gm.Task, steps: int, fused: bool | None = True):
@@ -18,23 +29,58 @@ def ours(model: torch.nn.Module, task: gm.Task, steps: int, fused: bool | None =
     return gm.train(model, optimizer, task, steps=steps, progress=False)
 
 
-def products_alone(p: int, n: int, steps: int) -> None:
-    """Only the matrix products that no exact method avoids, by the kernel that the model uses."""
-    model, hidden, grad = (
-        gm.EmbeddingMLP(p),
-        torch.randn(n, 256, requires_grad=True),
-        torch.randn(n, p),
+def products_alone(p: int, n: int) -> Callable[[int], None]:
+    """Only the six matrix products that no exact method avoids, by the model's own kernel."""
+    layers = [
+        (torch.randn(rows, width), torch.randn(outputs, width), torch.randn(rows, outputs))
+        for rows, width, outputs in ((n, 256, p), (p, 128, 512))
+    ]
+
+    def run(steps: int) -> None:
+        for _ in range(steps):
+            for inputs, weight, grad in layers:
+                product(inputs, weight), product(grad.T, inputs.T), product(grad, weight.T)
+
+    return run
+
+
+def private_kernels() -> None:
+    """Each is kept only while it gains 1.3× over the stock operation."""
+    for p, n in ((59, 1_392), (97, 3_763)):
+        run = products_alone(p, n)
+
+        def stock(run=run) -> None:
+            torch.backends.mkldnn.enabled = False
+            run(20)
+            torch.backends.mkldnn.enabled = True
+
+        plain, fast = seconds(stock, partial(run, 20))
+        speedup(f"The products at p={p}, through oneDNN where it is chosen", plain / 20, fast / 20)
+    grad, table, rows = (
+        torch.randn(1_044, 512),
+        torch.randn(476, 512),
+        torch.randint(476, (1_044, 12)),
     )
-    table, halves, table_grad = (
-        model.embed.weight,
-        torch.randn(512, 128, requires_grad=True),
-        torch.randn(p, 512),
+    speedup(
+        "The transformer's attention gradient at p=59, without the full product",
+        *seconds(
+            lambda: product(grad, table).gather(1, rows),
+            partial(gathered_products, grad, table, rows),
+            rounds=25,
+        ),
     )
-    for _ in range(steps):
-        torch.autograd.grad(
-            linear(hidden, *model.readout.parameters()), (hidden, model.readout.weight), grad
-        )
-        torch.autograd.grad(F.linear(table, halves), (table, halves), table_grad)
+
+
+def profile(p: int) -> None:
+    """Where a step's time goes, by the profiler, which itself slows the small operations."""
+    model, task, shares = gm.EmbeddingMLP(p), gm.modular_addition(p), Counter()
+    with torch.profiler.profile() as profiled:
+        ours(model, task, 300)
+    for event in profiled.key_averages():
+        part = next((n for n, words in PARTS.items() if re.search(words, event.key)), "the rest")
+        shares[part] += event.self_cpu_time_total
+    listed = ", ".join(f"{part} {time / shares.total():.0%}" for part, time in shares.most_common())
+    row(f"A step's profile, p={p}", "", listed, "")
 
 
 def main() -> None:
@@ -43,11 +89,14 @@ def main() -> None:
         plain, fast, floor = seconds(
             partial(plain_loop, plain_mlp(p), *task.train, few),
             partial(ours, gm.EmbeddingMLP(p), task, steps),
-            partial(products_alone, p, len(task.train.labels), few),
-            rounds=3 if p < 200 else 1,
+            partial(products_alone(p, len(task.train.labels)), few),
+            rounds=7 if p < 200 else 1,
         )
         speedup(f"`train`, MLP, p={p}", plain / few, fast / steps)
-        speedup("… its matrix products alone", plain / few, floor / few)
+        step, products = fast / steps, floor / few
+        work, result = "… against its matrix products alone", f"{step / products:.2f} times as long"
+        row(work, duration(products), duration(step), result)
+    private_kernels()
 
     task, model = gm.modular_addition(59), gm.EmbeddingMLP(59)
     ours(model, task, 10_000)
@@ -59,6 +108,9 @@ def main() -> None:
     )
     speedup("`train`, p=59, after 10,000 decayed steps", plain / 100, late / 500)
     speedup("`train`, p=59, AdamW not fused", plain / 100, unfused / 500)
+
+    for p in (59, 97):
+        profile(p)
 
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     try:

@@ -57,9 +57,8 @@ def test_logs_of_different_tools_share_a_report(cli):
 
 def test_inspect(cli):
     weights = torch.load("model.pt", weights_only=True)["model"]
-    assert json.loads(cli("inspect model.pt --json")[1])["likely_tables"] == {
-        "embed.weight": [24, 128]
-    }
+    ranking = json.loads(cli("inspect model.pt --json")[1])["ranking"]
+    assert {each["name"] for each in ranking} >= {"embed.weight", "readout.weight"}
     command = "inspect model.pt --table embed.weight --modulus 23 --axis 0 --offset 0"
     result = json.loads(cli(f"{command} --json")[1])
     assert result["weight_norm"] == pytest.approx(

@@ -205,4 +205,6 @@ def test_a_retained_graph_gives_the_same_gradients_twice(twins):
 def test_a_tied_readout_gets_its_second_derivatives():
     model = gm.EmbeddingMLP(13, embed_dim=8, hidden_dim=8)
     model.readout.weight = model.embed.weight
-    assert_close(gradients(model, order=2), gradients(plain_mlp(model), order=2))
+    plain = plain_mlp(model)
+    plain[4].weight = plain[0].weight
+    assert_close(gradients(model, order=2), gradients(plain, order=2))

@@ -9,32 +9,29 @@ from typing import Any
 
 
 def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
-    wanted = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
-    message = f"{name} is {value!r}. Pass an integer {wanted}."
-    if isinstance(value, bool):
-        raise TypeError(message)
     try:
-        whole = operator.index(value)
+        whole = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
-        raise TypeError(message) from None
-    if whole < low or (high is not None and whole > high):
-        raise ValueError(message)
-    return whole
+        whole = None
+    if whole is not None and low <= whole and (high is None or whole <= high):
+        return whole
+    wanted = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+    error = TypeError if whole is None else ValueError
+    raise error(f"{name} is {value!r}. Pass an integer {wanted}.")
 
 
 def number(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, above: bool = False
 ) -> float:
     """A finite number from `low` to `high`; `above` rules out `low` itself."""
+    is_number = hasattr(value, "__float__")
+    if is_number and math.isfinite(value) and low <= value <= high and not (above and value == low):
+        return float(value)
     wanted = f"above {low:g}" if above else f"of at least {low:g}"
     if high < math.inf:
         wanted += f" and at most {high:g}"
-    message = f"{name} is {value!r}. Pass a finite number {wanted}."
-    if not hasattr(value, "__float__"):
-        raise TypeError(message)
-    if not (math.isfinite(value) and low <= value <= high) or (above and value == low):
-        raise ValueError(message)
-    return float(value)
+    error = ValueError if is_number else TypeError
+    raise error(f"{name} is {value!r}. Pass a finite number {wanted}.")
 
 
 def is_prime(modulus: int) -> bool:

@@ -23,7 +23,7 @@ def unwrap(model: nn.Module) -> nn.Module:
     """The module under `torch.compile` and DDP, so that measuring neither recompiles nor syncs."""
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
         return unwrap(model.module)
-    inner = dict(model.named_children()).get("_orig_mod")
+    inner = next((each for name, each in model.named_children() if name == "_orig_mod"), None)
     return model if inner is None else unwrap(inner)
 
 
@@ -66,7 +66,8 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode without gradients. Each submodule then gets its own mode back."""
     modes = [(module, module.training) for module in model.modules()]
     try:
-        model.eval()
+        if any(training for _, training in modes):
+            model.eval()
         with torch.no_grad():
             yield
     finally:

@@ -17,13 +17,22 @@ def generator(seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(checks.integer("seed", seed, 0))
 
 
+def sample(count: int, size: int, seed: int = 0) -> torch.Tensor:
+    """Up to `size` of the indices below `count`, in random order."""
+    return torch.randperm(count, generator=generator(seed))[:size]
+
+
 def get_state() -> dict[str, Any]:
     """Holds only types that load with `weights_only=True`."""
-    numpy_state: Any = np.random.get_state()
-    name, keys, *rest = numpy_state
+    state = _raw_state()
+    name, keys, *rest = state["numpy"]
+    return state | {"numpy": (name, keys.tolist(), *rest)}
+
+
+def _raw_state() -> dict[str, Any]:
     return {
         "python": random.getstate(),
-        "numpy": (name, keys.tolist(), *rest),
+        "numpy": np.random.get_state(),
         "torch": torch.get_rng_state(),
         "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
     }
@@ -37,7 +46,8 @@ def set_state(state: dict[str, Any]) -> None:
         np.random.set_state(state["numpy"])
     if "torch" in state:
         torch.set_rng_state(state["torch"])
-    torch.cuda.set_rng_state_all(state.get("cuda", [])[: torch.cuda.device_count()])
+    if state.get("cuda"):
+        torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
 
 
 def seed_all(seed: int) -> None:
@@ -48,7 +58,7 @@ def seed_all(seed: int) -> None:
 
 @contextmanager
 def preserved() -> Iterator[None]:
-    state = get_state()
+    state = _raw_state()
     try:
         yield
     finally:

@@ -12,6 +12,8 @@ from grokmetrics._support import checks
 from grokmetrics.analysis._series import first_step, if_present
 from grokmetrics.history import Floats, History, Steps
 
+ACCURACY_GOAL = 0.95
+
 _LOSS_SHARE = 0.05
 _LARGEST_UNTRAINED = 7.0  # the cross-entropy of guessing among a thousand classes
 _LOW_LOSS = 0.1
@@ -47,6 +49,11 @@ class Curve(NamedTuple):
         slack = 1e-7 * abs(self.goal)
         falls = self.best < self.start
         return self.values <= self.goal + slack if falls else self.values >= self.goal - slack
+
+    @property
+    def is_halfway(self) -> np.ndarray:
+        """Whether each value is halfway from chance to perfect."""
+        return self.progress >= 0.5 - 1e-7
 
     @property
     def words(self) -> str:
@@ -148,10 +155,10 @@ class Criterion:
             return _loss_curve(history, name, goal, chance, is_test=is_test)
         if kind == "accuracy" and values.max() <= 1 + 1e-6:
             start = _chance_accuracy(history, name) if chance is None else chance
-            return Curve(name, steps, values, start, goal or 0.95, 1)
+            return Curve(name, steps, values, start, goal or ACCURACY_GOAL, 1)
         is_margin = name == "test_margin_score"
         if goal is None and is_margin:
-            goal = margin_goal(self.threshold or 0.95)
+            goal = margin_goal(self.threshold or ACCURACY_GOAL)
         if goal is None:
             raise ValueError(f'The criterion names "{name}" but no threshold. Give it one.')
         if kind == "accuracy" and goal <= 1:
@@ -166,7 +173,9 @@ class Criterion:
             )
         way = -1 if kind == "loss" or (chance is not None and chance > goal) else 1
         start = way * float(min(way * values[0], way * goal - 1e-6)) if chance is None else chance
-        return Curve(name, steps, values, start, goal, goal + (goal - start) / 19 + way * 1e-9)
+        # Its goal is taken to lie as far toward perfect as an accuracy's does.
+        best = start + (goal - start) / ACCURACY_GOAL + way * 1e-9
+        return Curve(name, steps, values, start, goal, best)
 
 
 def margin_goal(accuracy: float) -> float:

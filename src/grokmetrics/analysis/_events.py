@@ -126,7 +126,7 @@ def _later_phases(
     fitted, done = times.memorized or 0, times.generalized
     if done is not None and done <= fitted:
         return  # no delay, so no phases to tell apart
-    half = first_step(test.steps, (test.progress >= 0.5 - 1e-7) & (test.steps >= fitted))
+    half = first_step(test.steps, test.is_halfway & (test.steps >= fitted))
     if half is None:
         at, values = if_present(history, structure)
         loss = if_present(history, "test_loss")[1]

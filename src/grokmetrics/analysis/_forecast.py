@@ -10,7 +10,7 @@ from grokmetrics.analysis._criterion import Criterion, Curve
 from grokmetrics.analysis._estimate import NEEDS, Estimate, estimate, source_of
 from grokmetrics.analysis._signals import MIN_ROWS, Signal, signals_in
 from grokmetrics.analysis._study import Finished, corrected
-from grokmetrics.analysis._times import criterion_of, times_in
+from grokmetrics.analysis._times import criterion_of, crossing
 from grokmetrics.history import History, Runs, named_runs
 
 _FARTHEST = 10  # times the steps so far
@@ -67,7 +67,7 @@ def forecast(
     train, test = criterion.curves(history)
     if test is None:
         return _declined("It cannot tell without a test score. Log test_accuracy or test_loss.")
-    if (done := times_in(train, test, criterion.sustain).generalized) is not None:
+    if (done := crossing(test, criterion.sustain)) is not None:
         return Forecast(done, done, done, f"It generalized at step {done:,}.")
     if has_diverged(history):
         return _declined("It has diverged.")
@@ -126,8 +126,7 @@ def has_diverged(history: History) -> bool:
 def _finished(like: Runs, criterion: Criterion) -> Iterator[Finished]:
     for run in named_runs(like).values():
         train, test = criterion.curves(run.history)
-        end = times_in(train, test, criterion.sustain).generalized
-        if test is not None and end is not None:
+        if test is not None and (end := crossing(test, criterion.sustain)) is not None:
             signals = signals_in(run.history, criterion, train, test)
             if source_of(signals) is not None:
                 yield signals, end

@@ -31,9 +31,8 @@ def cells(
         for name in names:
             checks.one_of("The setting", name, run.settings)
         values = (run.settings[name] for name in names)
-        by_key.setdefault(tuple(tuple(v) if isinstance(v, list) else v for v in values), []).append(
-            run
-        )
+        key = tuple(tuple(each) if isinstance(each, list) else each for each in values)
+        by_key.setdefault(key, []).append(run)
     others = dict.fromkeys(
         name for group in by_key.values() for name in varied(group) if name != "steps"
     )
@@ -69,7 +68,7 @@ def _cell(runs: list[Run], criterion: Criterion) -> Cell:
     if (median := summarize_times(times).median) is not None:
         return Cell(times, median, f"{median:,}")
     tests = (criterion.curves(run.history)[1] for run in runs)
-    if np.mean([test is not None and latest(test.progress) >= 0.5 for test in tests]) >= 0.5:
+    if np.mean([test is not None and latest(test.is_halfway) for test in tests]) >= 0.5:
         return Cell(times, None, "partial")
     if not all(each.has_training_score for each in times):
         return Cell(times, None, "not yet")

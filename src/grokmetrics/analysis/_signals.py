@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grokmetrics.analysis._criterion import Criterion, Curve, margin_goal
+from grokmetrics.analysis._criterion import ACCURACY_GOAL, Criterion, Curve, margin_goal
 from grokmetrics.analysis._series import if_present
 from grokmetrics.history import Floats, History, Steps
 
@@ -44,46 +44,54 @@ class Signal(NamedTuple):
 def signals_in(
     history: History, criterion: Criterion, train: Curve | None, test: Curve
 ) -> dict[str, Signal]:
-    from scipy.special import ndtri
-
-    found, is_standard = {}, criterion.test in (None, "test_accuracy", "test_loss")
-    if test.best > test.start:
-        scale = 1 if test.is_accuracy else test.best - test.start
-        scores, goal = (
-            (each - (0 if test.is_accuracy else test.start)) / scale
-            for each in (test.values, test.goal)
-        )
-        probits, goal_probit = ndtri(np.clip(scores, 0.005, 0.999)), float(ndtri(min(goal, 0.999)))
-        found["accuracy"] = Signal(test.steps, probits, goal_probit)
-        found["best"] = Signal(test.steps, np.maximum.accumulate(probits), goal_probit)
-    if is_standard or test.name == "test_margin_score":
-        goal = (
-            test.goal
-            if test.name == "test_margin_score"
-            else margin_goal(test.goal if test.is_accuracy else 0.95)
-        )
+    """The signals that this run has rows enough for, by name."""
+    is_standard = criterion.test in (None, "test_accuracy", "test_loss")
+    found = _of_score(test) if test.best > test.start else {}
+    if test.name == "test_margin_score":
+        found["margin"] = Signal(test.steps, test.values, test.goal)
+    elif is_standard:
+        goal = margin_goal(test.goal if test.is_accuracy else ACCURACY_GOAL)
         found["margin"] = Signal(*if_present(history, "test_margin_score"), goal)
     loss = test if test.best < test.start else None
     if loss is None and is_standard and len(if_present(history, "test_loss")[0]):
         loss = Criterion(test="test_loss").curves(history)[1]
     if loss is not None:
-        shares = np.clip(loss.values / loss.start, 1e-9, 1e3)
-        found["loss"] = Signal(
-            loss.steps, -np.log(shares), -np.log(max(loss.goal / loss.start, 1e-9))
-        )
-        found["plain loss"] = Signal(loss.steps, -shares, -loss.goal / loss.start)
-    if train is not None:
-        found["fit"] = Signal(train.steps, train.progress.clip(0, 1))
+        found |= _of_loss(loss)
+    found |= _of_training(history, train)
+    return {name: each for name, each in found.items() if _is_usable(each, int(test.steps[-1]))}
+
+
+def _of_score(test: Curve) -> dict[str, Signal]:
+    """In probits, on which scale an accuracy climbs as the margin score does."""
+    from scipy.special import ndtri
+
+    floor, span = (0, 1) if test.is_accuracy else (test.start, test.best - test.start)
+    probits = ndtri(np.clip((test.values - floor) / span, 0.005, 0.999))
+    goal = float(ndtri(min((test.goal - floor) / span, 0.999)))
+    return {
+        "accuracy": Signal(test.steps, probits, goal),
+        "best": Signal(test.steps, np.maximum.accumulate(probits), goal),
+    }
+
+
+def _of_loss(loss: Curve) -> dict[str, Signal]:
+    shares, goal = np.clip(loss.values / loss.start, 1e-9, 1e3), loss.goal / loss.start
+    return {
+        "loss": Signal(loss.steps, -np.log(shares), -np.log(max(goal, 1e-9))),
+        "plain loss": Signal(loss.steps, -shares, -goal),
+    }
+
+
+def _of_training(history: History, train: Curve | None) -> dict[str, Signal]:
+    found = {} if train is None else {"fit": Signal(train.steps, train.progress.clip(0, 1))}
     steps, losses = if_present(history, "train_loss")
     if len(steps):
-        found["training loss"] = Signal(
-            steps, np.log10(np.clip(losses / max(losses[0], 1e-30), 1e-8, 10)) / 3
-        )
+        shares = np.clip(losses / max(losses[0], 1e-30), 1e-8, 10)
+        found["training loss"] = Signal(steps, np.log10(shares) / 3)
     steps, norm = if_present(history, "weight_norm")
-    found["norm"] = Signal(
-        steps, np.log(norm.clip(1e-9, 1e9) / max(np.median(norm[:1]), 1e-9)) if len(norm) else norm
-    )
-    return {name: each for name, each in found.items() if _is_usable(each, int(test.steps[-1]))}
+    if len(steps):
+        found["norm"] = Signal(steps, np.log(norm.clip(1e-9, 1e9) / max(norm[0], 1e-9)))
+    return found
 
 
 def _is_usable(signal: Signal, now: int) -> bool:

@@ -11,7 +11,7 @@ from grokmetrics.analysis._estimate import constants, estimate, source_of
 from grokmetrics.analysis._forecast import evidence, has_diverged
 from grokmetrics.analysis._series import if_present
 from grokmetrics.analysis._signals import signals_in
-from grokmetrics.analysis._times import criterion_of, times_in
+from grokmetrics.analysis._times import criterion_of, crossing
 from grokmetrics.history import Floats, History, Steps
 
 Verdict = Literal["keep going", "too early", "done", "hopeless", "diverged", "budget spent"]
@@ -19,6 +19,14 @@ Verdict = Literal["keep going", "too early", "done", "hopeless", "diverged", "bu
 WAIT = 0.05  # the share of the budget that passes before any run is called hopeless
 LOOKS = np.array([1, 0.9, 0.8])  # the moments, as shares of the run so far, that must all agree
 _OPEN_BUDGET = 50_000
+_OPENINGS = {
+    "too early": "Too early to tell",
+    "keep going": "Keep going",
+    "done": "Done",
+    "hopeless": "Stop, it is hopeless",
+    "diverged": "Stop, it has diverged",
+    "budget spent": "Stop, the budget is spent",
+}
 
 
 class _Advice(NamedTuple):
@@ -79,8 +87,7 @@ def stopping_advice(
     if has_diverged(history):
         return _advice("diverged", f"the run is not finite at step {now:,}")
     is_spent, horizon = budget is not None and now >= budget, budget or max(_OPEN_BUDGET, 5 * now)
-    generalized = times_in(train, test, criterion.sustain).generalized
-    if test is not None and generalized is not None:
+    if test is not None and (generalized := crossing(test, criterion.sustain)) is not None:
         return _after_generalizing(test, generalized, is_spent)
     if is_spent:
         return _advice("budget spent", f"all {budget:,} steps are used")
@@ -101,25 +108,18 @@ def stopping_advice(
         return _advice(
             "hopeless", f"it has under a {np.ceil(100 * bar):.0f}% chance {by_then}; {clause}"
         )
-    odds = (
-        "under 5%"
-        if chances[0] < 0.05
-        else "over 95%"
-        if chances[0] > 0.95
-        else f"about {round(20 * chances[0]) / 20:.0%}"
-    )
-    return _advice("keep going", f"its chance {by_then} is {odds}; {clause}")
+    return _advice("keep going", f"its chance {by_then} is {_odds(chances[0])}; {clause}")
+
+
+def _odds(chance: float) -> str:
+    if chance < 0.05:
+        return "under 5%"
+    return "over 95%" if chance > 0.95 else f"about {round(20 * chance) / 20:.0%}"
 
 
 def _advice(verdict: Verdict, why: str) -> Advice:
     stop = verdict not in ("keep going", "too early")
-    opening = {
-        "too early": "Too early to tell",
-        "keep going": "Keep going",
-        "done": "Done",
-        "budget spent": "Stop, the budget is spent",
-    }.get(verdict, f"Stop, it {'is' if verdict == 'hopeless' else 'has'} {verdict}")
-    return Advice(stop, f"{opening}: {why}.", verdict=verdict)
+    return Advice(stop, f"{_OPENINGS[verdict]}: {why}.", verdict=verdict)
 
 
 def _after_generalizing(test: Curve, step: int, is_spent: bool) -> Advice:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics.analysis._criterion import Criterion, Curve
+from grokmetrics.analysis._criterion import ACCURACY_GOAL, Criterion, Curve
 from grokmetrics.analysis._times import GrokkingTimes, rise_since, times_in
 from grokmetrics.history import History
 
@@ -15,9 +15,8 @@ def headline(history: History, criterion: Criterion) -> str:
         fitted = "" if times.memorized is None else f", and was fitted by step {times.memorized:,}"
         return (
             f"Ran to step {history.steps[-1]:,}{fitted}. Whether it generalized cannot be told "
-            "from "
-            f"{checks.listing(history.columns, 12)}. Log test_accuracy or test_loss, or name your "
-            "held-out column with columns= or --column."
+            f"from {checks.listing(history.columns, 12)}. Log test_accuracy or test_loss, or name "
+            "your held-out column with columns= or --column."
         )
     if times.generalized is None:
         return _short_of_it(test, times)
@@ -79,5 +78,5 @@ def _short_of_it(test: Curve, times: GrokkingTimes) -> str:
 
 
 def _rule(test: Curve) -> str:
-    is_usual = test.name == "test_accuracy" and test.goal == 0.95
+    is_usual = test.name == "test_accuracy" and test.goal == ACCURACY_GOAL
     return "" if is_usual else f"Generalized means {test.rule}."

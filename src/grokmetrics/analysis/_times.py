@@ -117,14 +117,14 @@ def criterion_of(
 def times_in(
     train: Curve | None, test: Curve | None, sustain: int | Literal["end"]
 ) -> GrokkingTimes:
-    fitted = None if train is None else _crossing(train, sustain)
+    fitted = None if train is None else crossing(train, sustain)
     if test is None:
         return GrokkingTimes(fitted, None, None, 0, has_training_score=train is not None)
-    generalized = _crossing(test, sustain)
+    generalized = crossing(test, sustain)
     if train is not None and (fitted is None or fitted >= (generalized or math.inf)):
         leveled = _leveling(train, test)
         fitted = fitted if leveled is None else leveled
-    touched = _crossing(test, 1 if sustain == "end" else sustain)
+    touched = crossing(test, 1 if sustain == "end" else sustain)
     collapsed, dips = (None, 0) if touched is None else _falls(test, touched)
     return GrokkingTimes(
         fitted,
@@ -150,11 +150,14 @@ def latest(values: np.ndarray) -> float:
     return float(np.median(values[-3:] if len(values) >= 30 else values[-1:]))
 
 
-def is_low(test: Curve) -> np.ndarray:
+def _is_low(test: Curve) -> np.ndarray:
     return test.progress < (test.goal - test.start) / (test.best - test.start) / 2
 
 
-def _crossing(curve: Curve, sustain: int | Literal["end"]) -> int | None:
+def crossing(curve: Curve, sustain: int | Literal["end"]) -> int | None:
+    """The first step from which a curve meets its goal for this many rows."""
+    if sustain == 1:
+        return first_step(curve.steps, curve.reached)
     misses = np.concatenate([[0], np.cumsum(~curve.reached)])
     if sustain == "end":
         return first_step(curve.steps, misses[:-1] == misses[-1])
@@ -163,7 +166,7 @@ def _crossing(curve: Curve, sustain: int | Literal["end"]) -> int | None:
 
 def _leveling(train: Curve, test: Curve) -> int | None:
     """When the training score neared its ceiling, if the test score rose only well after that."""
-    rising = first_step(test.steps, test.progress >= 0.5)
+    rising = first_step(test.steps, test.is_halfway)
     before = train.progress[train.steps < (rising or 0)]
     if not len(before) or before.max() < 0.6:
         return None
@@ -177,7 +180,7 @@ def _leveling(train: Curve, test: Curve) -> int | None:
 
 def _falls(test: Curve, touched: int) -> tuple[int | None, int]:
     """The step of a final collapse, and the number of dips that the run came back from."""
-    low = is_low(test) & (test.steps > touched)
+    low = _is_low(test) & (test.steps > touched)
     starts, ends = np.flatnonzero(np.diff(low, prepend=0, append=0)).reshape(-1, 2).T
     if not low[-1]:
         return None, len(starts)

@@ -48,7 +48,7 @@ class Basis:
         count = int(transform.component_of.max()) + 1
         self.component_of = torch.cat([transform.component_of, torch.full_like(self._spare, count)])
         self.dimensions: list[int] = self.component_of.bincount().tolist()
-        self.components = range(int(transform.has_constant), count)
+        self.components = range(int(transform.is_group), count)
 
     @classmethod
     def cyclic(cls, n: int) -> "Basis":
@@ -61,7 +61,7 @@ class Basis:
         """Component i is row i: an input bit or a neuron. With `block`, it is a whole head."""
         transform = Coordinates(checks.integer("n", n, 2), checks.integer("block", block, 1))
         rows = torch.arange(n * block)
-        return cls(transform, Labeling(rows, rows, rows), n * block, "coordinates")
+        return cls(transform, Labeling(rows, rows, rows), n * block, transform.name)
 
     @classmethod
     def from_table(cls, answers: Array) -> "Basis":
@@ -106,6 +106,25 @@ class Basis:
         """Whether the components are alike, as waves and coordinates are."""
         return self._transform.is_uniform
 
+    @property
+    def is_group(self) -> bool:
+        """Whether the tokens are a group's elements, and so pairs of them have `answers`."""
+        return self._transform.is_group
+
+    @property
+    def has_waves(self) -> bool:
+        """Whether the group is cyclic, so that component k is the wave of frequency k."""
+        return self._transform.has_waves
+
+    @property
+    def varying_dimensions(self) -> tuple[int, ...]:
+        """The dimensions of `components` alone."""
+        return tuple(self.dimensions[self.components.start : self.components.stop])
+
+    def noun(self, count: int = 1) -> str:
+        """What this many components are called: "frequency" or "inputs", say."""
+        return self._transform.nouns[count != 1]
+
     def answers(self) -> Tensor:
         """The table of answers (size, size), with -1 for a pair outside the group."""
         if (product := self._transform.product()) is None:
@@ -127,7 +146,7 @@ class Basis:
     def varying_power(self, matrix: Array) -> Tensor:
         """The float64 power of `components` alone. For a constant matrix it is exactly 0."""
         rows = self._elements(self._checked(matrix))
-        if self._transform.has_constant:
+        if self._transform.is_group:
             rows = rows - rows[..., :1, :]  # which leaves no rounding noise to be ranked
         return self._transform.power(rows)[..., self.components.start :]
 
@@ -155,24 +174,26 @@ class Basis:
         smaller.
         """
         coefficients, generator = self.coefficients(matrix), randomness.generator(seed)
+        # Each component's turn to be drawn: the free ones, then the avoided, and the fixed never.
         start, count = self.components.start, len(self.components)
-        place = torch.full((len(self.dimensions),), 3 * count)
-        place[torch.randperm(count, generator=generator) + start] = torch.arange(count)
-        place[list(avoid)] += count
-        order = place[self.component_of].argsort(stable=True)
+        turn = torch.full((len(self.dimensions),), 3 * count)
+        turn[torch.randperm(count, generator=generator) + start] = torch.arange(count)
+        turn[list(avoid)] += count
+        turns = turn[self.component_of]
         if self.is_uniform:
-            mask = torch.zeros(self.size, 1).index_fill_(0, order[:dimension], 1)
+            drawn = turns.argsort(stable=True)[:dimension]
+            mask = torch.zeros(self.size, 1).index_fill_(0, drawn, 1)
             return self._rows(coefficients * mask.to(coefficients.device))
-        directions = torch.zeros(self.size, dimension, dtype=torch.float64)
-        done = 0
-        for tier in (0, 1):
-            slots = (place[self.component_of] // count == tier).nonzero()[:, 0]
-            needed = min(dimension - done, len(slots))
-            draws = torch.randn(len(slots), len(slots), generator=generator, dtype=torch.float64)
-            directions[slots, done : done + needed] = torch.linalg.qr(draws[:, :needed]).Q
-            done += needed
+        directions = _random_directions(turns // count, dimension, generator)
         directions = directions.to(coefficients.dtype).to(coefficients.device)
         return self._rows(directions @ (directions.T @ coefficients))
+
+    def ablated(self, matrix: Tensor, part: Tensor, *, is_kept: bool) -> Tensor:
+        """The matrix with only this part of its `components`, or without it. The rest stays."""
+        if not is_kept:
+            return matrix - part
+        fixed = set(range(len(self.dimensions))) - set(self.components)
+        return part + self.project(matrix, fixed)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Basis):
@@ -207,10 +228,23 @@ class Basis:
         return rows[..., torch.cat([self.tokens, self._spare]).argsort(), :]
 
 
+def _random_directions(tiers: Tensor, dimension: int, generator: torch.Generator) -> Tensor:
+    """Orthonormal columns (size, dimension) among the rows of tier 0, and then of tier 1."""
+    directions, done = torch.zeros(len(tiers), dimension, dtype=torch.float64), 0
+    for tier in (0, 1):
+        rows = (tiers == tier).nonzero()[:, 0]
+        needed = min(dimension - done, len(rows))
+        draws = torch.randn(len(rows), len(rows), generator=generator, dtype=torch.float64)
+        directions[rows, done : done + needed] = torch.linalg.qr(draws[:, :needed]).Q
+        done += needed
+    return directions
+
+
 def _name(transform: Transform, tokens: Tensor, size: int) -> str:
-    if not isinstance(transform, Cyclic):
-        return "group" if transform.has_constant else "coordinates"
+    """Waves in the plain or the discrete-log order have names of their own."""
+    if not transform.has_waves:
+        return transform.name
     if torch.equal(tokens, torch.arange(size)):
         return "plain"
-    is_log = len(tokens) == size - 1 and tokens[0] == 1
-    return "log" if is_log and torch.equal(tokens[:-1] * tokens[1] % size, tokens[1:]) else "cyclic"
+    are_powers = tokens[0] == 1 and torch.equal(tokens[:-1] * tokens[1] % size, tokens[1:])
+    return "log" if are_powers and len(tokens) == size - 1 else transform.name

@@ -14,14 +14,15 @@ from grokmetrics.bases._transform import Transform
 class Cyclic(Transform):
     """The coefficients are the constant, then each frequency's cosine and sine."""
 
+    name, nouns, has_waves = "cyclic", ("frequency", "frequencies"), True
+
     def __init__(self, size: int) -> None:
         self._size = size
         self.component_of = torch.arange(1, size + 1) // 2
         # The constant and frequency size / 2 have no mirror image, and so no sine.
         is_paired = (self.component_of > 0) & (2 * self.component_of < size)
-        self._scale = torch.where(is_paired, torch.tensor(math.sqrt(2), dtype=torch.float64), 1)[
-            :, None
-        ]
+        root_two = torch.tensor([math.sqrt(2)], dtype=torch.float64)
+        self._scale = torch.where(is_paired[:, None], root_two, 1)
         self._slots = torch.tensor([0, *range(2, size + 1)])
 
     @override

@@ -15,17 +15,16 @@ class Group(Transform):
     conjugacy classes and has f(g) = f(g⁻¹). No character table is needed.
     """
 
-    is_uniform = False
+    name, is_uniform = "group", False
 
     def __init__(self, product: Tensor) -> None:
         self._product = product
         inverse = product.argmin(1)
         lowest_conjugate = product[product, inverse[:, None]].amin(0)
         classes = torch.minimum(lowest_conjugate, lowest_conjugate[inverse])
-        f = torch.rand(len(product), dtype=torch.float64, generator=randomness.generator(0))[
-            classes
-        ]
-        values, vectors = torch.linalg.eigh(f[product[inverse]])
+        draws = torch.rand(len(product), dtype=torch.float64, generator=randomness.generator(0))
+        class_function = draws[classes]
+        values, vectors = torch.linalg.eigh(class_function[product[inverse]])
         # There is one eigenvalue for each class, so the widest gaps are those between components.
         cuts = values.diff().topk(len(classes.unique()) - 1).indices.sort().values + 1
         spaces = sorted(vectors.tensor_split(cuts.tolist(), dim=1), key=_rank)

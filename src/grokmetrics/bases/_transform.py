@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
+from typing_extensions import override
 
 from grokmetrics._support.tensors import float64
 
@@ -11,15 +12,22 @@ from grokmetrics._support.tensors import float64
 class Transform(ABC):
     """It acts on the second last axis, whose rows are the group's elements in order.
 
+    Everything that differs between kinds of basis is said here, so that a new kind is one subclass.
+
     Attributes:
         component_of: The component of each coefficient, (size,).
-        has_constant: Whether component 0 is the constant.
+        name: The name of a basis of this kind.
+        nouns: What sentences and plots call one component, and several.
+        is_group: Whether the rows are a group's elements. Component 0 is then the constant.
+        has_waves: Whether component k is the wave of frequency k.
         is_uniform: Whether the other components are so alike that one is a control for another.
     """
 
     component_of: Tensor
-    has_constant = True
-    is_uniform = True
+    name: str
+    nouns = ("component", "components")
+    is_group = is_uniform = True
+    has_waves = False
 
     @abstractmethod
     def analyze(self, rows: Tensor) -> Tensor:
@@ -43,13 +51,15 @@ class Transform(ABC):
 class Coordinates(Transform):
     """Each component is one row, or one block of rows."""
 
-    has_constant = False
+    name, nouns, is_group = "coordinates", ("input", "inputs"), False
 
     def __init__(self, count: int, block: int) -> None:
         self.component_of = torch.arange(count).repeat_interleave(block)
 
+    @override
     def analyze(self, rows: Tensor) -> Tensor:
         return rows
 
+    @override
     def synthesize(self, coefficients: Tensor) -> Tensor:
         return coefficients

@@ -1,29 +1,22 @@
 """Everything that can be learned of a model from its task alone."""
 
-import re
-from collections import Counter
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from grokmetrics import measures
 from grokmetrics._support import randomness
-from grokmetrics._support.modules import batches, private_copy
-from grokmetrics._support.tensors import float64
+from grokmetrics._support.modules import private_copy
 from grokmetrics.bases import Basis
-from grokmetrics.diagnosis._findings import Ablation, Diagnosis, Verdict
+from grokmetrics.diagnosis._ablations import ablations
+from grokmetrics.diagnosis._examples import with_one_label_each, without_overlap
+from grokmetrics.diagnosis._findings import Diagnosis
+from grokmetrics.diagnosis._neuron_sites import neuron_sites
 from grokmetrics.diagnosis._tables import Found, find_tables
-from grokmetrics.sites import Activations, survey
-from grokmetrics.tasks import Examples, Task, as_task
-
-_SAMPLE = 8192
-_NONLINEAR = re.compile(
-    r"(relu|gelu|silu|swish|elu|tanh|mish|softplus|square|quadratic)(activation)?$"
-)
+from grokmetrics.diagnosis._verdict import NO_RULE, chance_score, unmirrored_accuracy, verdict_on
+from grokmetrics.tasks import Task, as_task
 
 
 def diagnose(model: nn.Module, task: Task) -> Diagnosis:
@@ -50,29 +43,10 @@ def diagnose(model: nn.Module, task: Task) -> Diagnosis:
         raise TypeError(f"model is a {type(model).__name__}. Pass a torch module.")
     with randomness.preserved():
         twin = private_copy(model)
-        given = _with_one_label_each(twin, as_task(task))
-        unseen = _is_unseen(given)
-        if unseen.any() and not unseen.all():
-            given = replace(given, test=Examples(*(each[unseen] for each in given.test)))
-        found = _examined(twin, given)
-    if not unseen.any():
-        found.left_out.append("Every test input is in the training set too, so none is held out.")
-    elif not unseen.all():
-        found.left_out.append(
-            f"{int((~unseen).sum()):,} test examples are left out, since the training set has "
-            "their inputs too."
-        )
+        held_out, caveats = without_overlap(with_one_label_each(twin, as_task(task)))
+        found = _examined(twin, held_out)
+    found.left_out += caveats
     return found
-
-
-def _is_unseen(task: Task) -> Tensor:
-    """For each test example, whether its input is missing from the training set."""
-    train, test = (
-        each.inputs.detach().reshape(len(each.inputs), -1).cpu().contiguous().view(torch.uint8)
-        for each in (task.train, task.test)
-    )
-    seen = set(map(bytes, train.numpy()))
-    return torch.tensor([bytes(row) not in seen for row in test.numpy()], dtype=torch.bool)
 
 
 def _examined(model: nn.Module, task: Task) -> Diagnosis:
@@ -80,9 +54,9 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
     train, test = (
         measures.evaluate(model, *each, position=position) for each in (task.train, task.test)
     )
-    chance = _chance(torch.cat([task.train.labels, task.test.labels]), "accuracy" in test.columns())
-    unmirrored = _unmirrored_accuracy(model, task, position)
-    verdict = _verdict(train, test, chance, unmirrored, task.test.labels.numel())
+    chance = chance_score(task, has_classes="accuracy" in test.columns())
+    unmirrored = unmirrored_accuracy(model, task, position)
+    verdict = verdict_on(train, test, chance, unmirrored, task.test.labels.numel())
     found = Diagnosis(verdict, train, test, chance, task.basis, unmirrored)
     if not np.isfinite(test.loss):
         return replace(found, basis=None)
@@ -96,16 +70,11 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
         )
         return found
 
-    if task.basis == "coordinates":
-        found.key_components = measures.key_components(model, task)
-    else:
-        held_out = measures.logit_similarity(model, task)
-        found.similarity, found.key_components = (
-            held_out.similarity,
-            measures.key_among(model, task, held_out),
-        )
+    found.key_components, held_out = measures.keys_and_similarity(model, task)
+    if held_out is not None:
+        found.similarity = held_out.similarity
         _cluster_neurons(model, task, found)
-    if verdict in ("memorizes", "does not fit"):
+    if verdict in NO_RULE:
         found.key_components, found.forming = [], found.key_components
     if not tables:
         found.left_out.append(
@@ -114,67 +83,8 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
         return found
     _weigh_tables(model, tables, task.basis, found)
     if found.key_components and "accuracy" in test.columns():
-        found.kept, found.dropped = _ablations(model, task, position, tables, found.key_components)
+        found.kept, found.dropped = ablations(model, task, position, tables, found.key_components)
     return found
-
-
-def _with_one_label_each(model: nn.Module, task: Task) -> Task:
-    """One-hot labels become classes, and labels for every position those of the one that counts."""
-    labels = task.train.labels
-    is_matrix = labels.is_floating_point() and labels.ndim == 2 and labels.shape[1] > 1
-    if is_matrix and ((labels == 0) | (labels == 1)).all() and (labels.sum(1) == 1).all():
-        pairs = [(inputs, hot.argmax(1)) for inputs, hot in (task.train, task.test)]
-        return Task(pairs[0], pairs[1], position=task.position)
-    if task.train.labels.ndim != 2 or task.train.labels.is_floating_point():
-        return task
-    train, test = (measures.aligned_labels(model, *each) for each in (task.train, task.test))
-    counted = (train >= 0).any(0).nonzero()[:, 0]
-    # A language model's loss may cover the operands too, but its answer comes last.
-    is_language_model = train is not task.train.labels
-    if len(counted) != 1 and not is_language_model:
-        return task
-    at = int(counted[-1])
-    return Task((task.train.inputs, train[:, at]), (task.test.inputs, test[:, at]), position=at)
-
-
-def _chance(labels: Tensor, has_classes: bool) -> float:
-    if not has_classes:
-        return float64(labels).var(0, correction=0).mean().item()
-    counts = labels[labels != -100].unique(return_counts=True)[1]
-    return float(counts.max() / counts.sum())
-
-
-def _unmirrored_accuracy(model: nn.Module, task: Task, position: int | None) -> float | None:
-    examples = None if task.layout is None else task.unmirrored_test
-    if examples is None or len(examples.labels) < 20:
-        return None
-    return measures.accuracy_of(
-        model, examples.inputs[:_SAMPLE], examples.labels[:_SAMPLE], position
-    )
-
-
-def _verdict(
-    train: measures.Evaluation,
-    test: measures.Evaluation,
-    chance: float,
-    unmirrored: float | None,
-    count: int,
-) -> Verdict:
-    def gain(score: measures.Evaluation) -> float:
-        """0 at chance, and 1 when perfect."""
-        if "accuracy" not in score.columns():
-            return 1 - score.loss / max(chance, 1e-30)
-        return (score.accuracy - chance) / max(1 - chance, 1e-9)
-
-    if gain(test) >= 0.9:
-        return "generalizes"
-    luck = (
-        3 * (chance / max(1 - chance, 1e-9) / count) ** 0.5 if "accuracy" in test.columns() else 0
-    )
-    is_beyond_mirrors = unmirrored is None or unmirrored - chance >= 0.1 * (1 - chance)
-    if gain(test) >= max(0.1, luck) and gain(train) >= 0.1 and is_beyond_mirrors:
-        return "generalizes in part"
-    return "memorizes" if gain(train) >= 0.8 else "does not fit"
 
 
 def _weigh_tables(model: nn.Module, tables: list[Found], basis: Basis, found: Diagnosis) -> None:
@@ -187,48 +97,9 @@ def _weigh_tables(model: nn.Module, tables: list[Found], basis: Basis, found: Di
     found.concentration = measures.Concentration(measures.unevenness(power, basis).item(), chance)
 
 
-def _ablations(
-    model: nn.Module, task: Task, position: int | None, tables: list[Found], keys: list[int]
-) -> tuple[Ablation, Ablation]:
-    sample = torch.randperm(len(task.test.labels), generator=randomness.generator(0))[:_SAMPLE]
-    examples = Examples(*(each[sample] for each in task.test))
-    spans = [_span(each.bases, keys) for each in tables]
-
-    def rebuilt(
-        matrix: Tensor, basis: Basis, span: Tensor, draw: int | None, is_kept: bool
-    ) -> Tensor:
-        rows, span = matrix.float(), span.to(matrix.device)
-        part = span @ (span.T @ rows)
-        if draw is not None:
-            used = np.flatnonzero(basis.power(span).cpu().numpy() > 0.5).tolist()
-            part = basis.control(rows, span.shape[1], draw, avoid=used)
-        return part + measures.keep_frequencies(rows, [], basis=basis) if is_kept else rows - part
-
-    def accuracy(draw: int | None, is_kept: bool) -> float:
-        with ExitStack() as patches:
-            for (table, bases), span in zip(tables, spans, strict=True):
-                edit = partial(rebuilt, basis=bases[0], span=span, draw=draw, is_kept=is_kept)
-                patches.enter_context(table.patched(model, edit))
-            return measures.accuracy_of(model, *examples, position)
-
-    def against_controls(is_kept: bool) -> Ablation:
-        controls = [accuracy(draw, is_kept) for draw in range(measures.DRAWS)]
-        return Ablation(accuracy(None, is_kept), float(np.mean(controls)), float(np.std(controls)))
-
-    return against_controls(True), against_controls(False)
-
-
-def _span(bases: list[Basis], components: list[int]) -> Tensor:
-    """Orthonormal columns for the components in every role that one table plays."""
-    identity = torch.eye(bases[0].size, dtype=torch.float32)
-    values, vectors = torch.linalg.eigh(sum(basis.project(identity, components) for basis in bases))
-    span: Tensor = vectors[:, values > 1e-3]
-    return span
-
-
 def _cluster_neurons(model: nn.Module, task: Task, found: Diagnosis) -> None:
     layers = {
-        site: measures.neuron_components(model, task, site) for site in _neuron_sites(model, task)
+        site: measures.neuron_components(model, task, site) for site in neuron_sites(model, task)
     }
     if not layers:
         found.left_out.append(
@@ -237,21 +108,3 @@ def _cluster_neurons(model: nn.Module, task: Task, found: Diagnosis) -> None:
         return
     found.neuron_site = max(layers, key=lambda site: layers[site].clustered)
     found.neurons = layers[found.neuron_site]
-
-
-def _neuron_sites(model: nn.Module, task: Task) -> list[Activations]:
-    """The first few activation modules, or else what the widest later linear layers read."""
-    modules, ran = dict(model.named_modules()), list[Activations]()
-    survey(model, next(batches(model, task.test.inputs[:7], 7)), lambda site, _: ran.append(site))
-    calls = Counter(site.name for site in ran)
-    ran = [site if calls[site.name] > 1 else replace(site, call=None) for site in ran]
-    sites = [
-        site
-        for site in ran
-        if _NONLINEAR.search(type(modules[site.name]).__name__.lower())
-        or site.name.endswith("hook_post")
-    ]
-    linear = {site: layer for site in ran if isinstance(layer := modules[site.name], nn.Linear)}
-    later = list(linear)[1:] or list(linear)
-    widest = max((linear[site].in_features for site in later), default=0)
-    return (sites or [replace(s, of="input") for s in later if linear[s].in_features == widest])[:4]

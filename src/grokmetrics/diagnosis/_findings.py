@@ -4,15 +4,14 @@ import math
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from grokmetrics._support.modules import bare_name
 from grokmetrics.bases import Basis
+from grokmetrics.diagnosis._verdict import NO_RULE, Verdict
 from grokmetrics.history import Floats
 from grokmetrics.measures import CLUSTERED, AnswerShares, Concentration, Evaluation, Neurons
 from grokmetrics.sites import Activations, EmbeddingTable
-
-Verdict = Literal["generalizes", "generalizes in part", "memorizes", "does not fit"]
 
 
 class Ablation(NamedTuple):
@@ -75,7 +74,7 @@ class Diagnosis:
     @property
     def answer_site(self) -> str | None:
         """The first site at which the answer explains clearly more than chance, or None."""
-        if self.answer is None or self.verdict in ("memorizes", "does not fit"):
+        if self.answer is None or self.verdict in NO_RULE:
             return None
         shares, chance = self.answer
         bar = max(
@@ -103,21 +102,14 @@ class Diagnosis:
         )
 
     def _noun(self, count: int = 2) -> str:
-        name = getattr(self.basis, "name", "")
-        one, many = {"group": ("component", "components"), "coordinates": ("input", "inputs")}.get(
-            name, ("frequency", "frequencies")
-        )
-        return one if count == 1 else many
+        return "" if self.basis is None else self.basis.noun(count)
 
     def _scores(self) -> str:
-        verdict = self.verdict + " its training set" * (
-            self.verdict in ("memorizes", "does not fit")
-        )
+        verdict = f"{self.verdict} its training set" if self.verdict in NO_RULE else self.verdict
         if "accuracy" not in self.test.columns():
             return (
                 f"The network {verdict}: its squared error is {self.train.loss:.2g} in training "
-                "and "
-                f"{self.test.loss:.2g} on the test set, where the mean would give "
+                f"and {self.test.loss:.2g} on the test set, where the mean would give "
                 f"{self.chance:.2g}."
             )
         if math.isnan(self.test.accuracy):
@@ -136,9 +128,8 @@ class Diagnosis:
         if not self.tables:
             return ""
         names = " and ".join(dict.fromkeys(bare_name(str(table.name)) for table in self.tables))
-        text = (
-            f"Its {'inputs' if self.basis == 'coordinates' else 'tokens'} are read through {names}"
-        )
+        has_tokens = self.basis is None or self.basis.is_group
+        text = f"Its {'tokens' if has_tokens else 'inputs'} are read through {names}"
         if self.concentration is None:
             return f"{text}."
         order = " in the discrete-log order" * (self.basis == "log")
@@ -159,7 +150,7 @@ class Diagnosis:
                 f"No {self._noun(1)} is key: none clearly helps on examples that it has not seen."
             )
         names = [
-            f"{k} (dimension {basis.dimensions[k]})" if basis == "group" else str(k) for k in keys
+            str(k) if basis.is_uniform else f"{k} (dimension {basis.dimensions[k]})" for k in keys
         ]
         text = (
             f"It uses {len(keys)} of the {len(basis.components)} {self._noun()}: {_listed(names)}"

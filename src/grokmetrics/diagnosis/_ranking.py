@@ -44,29 +44,24 @@ def _readings(
 ) -> Iterator[Candidate]:
     """The tokens come first on either axis, and up to two others such as "=" may follow."""
     for axis, length in enumerate(weight.shape):
-        sizes = (
-            range(max(length - 2, 5), min(length, _MAX_TOKENS) + 1)
-            if modulus is None
-            else [modulus]
-        )
-        for size in (size for size in sizes if size <= length):
+        plausible = range(max(length - 2, 5), min(length, _MAX_TOKENS) + 1)
+        for size in plausible if modulus is None else [modulus] * (modulus <= length):
             rows = weight.movedim(axis, 0)[:size].float()
-            # Correlated columns count as fewer, and fewer columns are more uneven by chance.
-            centered = rows - rows.mean(0)
-            width = (centered.square().sum() ** 2 / (centered @ centered.T).square().sum()).item()
-            width = 1 / max(1 / width - 1 / size, 1 / rows.shape[1]) if width > 0 else 1
-            waves = [
-                as_basis("plain", size),
-                *([as_basis("log", size)] if size > 2 and checks.is_prime(size) else []),
-            ]
-            for each in waves if basis is None else [basis]:
+            width = _effective_width(rows)
+            for each in _waves(size) if basis is None else [basis]:
                 value = measures.concentration(rows, basis=each).value
-                dimensions = tuple(each.dimensions[k] for k in each.components)
-                yield Candidate(
-                    name,
-                    axis,
-                    size,
-                    each.name,
-                    value,
-                    measures.chance_concentration(dimensions, width),
-                )
+                chance = measures.chance_concentration(each.varying_dimensions, width)
+                yield Candidate(name, axis, size, each.name, value, chance)
+
+
+def _effective_width(rows: Tensor) -> float:
+    """Correlated columns count as fewer, and fewer columns are more uneven by chance."""
+    centered = rows - rows.mean(0)
+    rank = (centered.square().sum() ** 2 / (centered @ centered.T).square().sum()).item()
+    # Even independent columns look correlated in so few rows, by 1 / rows.
+    return 1 / max(1 / rank - 1 / len(rows), 1 / rows.shape[1]) if rank > 0 else 1
+
+
+def _waves(size: int) -> list[Basis]:
+    has_logs = size > 2 and checks.is_prime(size)
+    return [as_basis("plain", size), *([as_basis("log", size)] if has_logs else [])]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support.modules import batches, evaluating, logits_of
-from grokmetrics.bases import Basis
+from grokmetrics.bases import Basis, Role
 from grokmetrics.sites import EmbeddingTable
 from grokmetrics.tasks import Task
 
@@ -38,18 +38,14 @@ def find_tables(model: nn.Module, task: Task, position: int | None) -> list[Foun
     operands = [torch.arange(task.test.inputs.shape[1])] if layout is None else list(layout.tokens)
     found: dict[tuple[str, int, tuple[int, ...]], Found] = {}
     for operand, tokens in enumerate(operands):
-        own = (
-            Basis.coordinates(len(tokens))
-            if basis is None
-            else basis.of("second" if operand else "first")
-        )
+        role: Role = "second" if operand else "first"
+        own = Basis.coordinates(len(tokens)) if basis is None else basis.of(role)
         swaps = list(_swaps(task, operand, len(tokens)))
         for name, axis, rows in _candidates(model, tokens, operand):
             table = EmbeddingTable(name, len(rows), axis=axis, rows=rows.tolist(), basis=own)
             if all(_is_same(model, table, swap, position, rows) for swap in swaps):
-                found.setdefault((name, axis, tuple(rows.tolist())), Found(table, [])).bases.append(
-                    own
-                )
+                place = name, axis, tuple(rows.tolist())
+                found.setdefault(place, Found(table, [])).bases.append(own)
                 break
         else:
             return []
@@ -61,9 +57,8 @@ def _candidates(
 ) -> Iterator[tuple[str, int, Tensor]]:
     """Each axis of a weight that has room for the tokens, or for both operands' in turn."""
     for name, weight in (*model.named_parameters(), *model.named_buffers()):
-        for axis, length in enumerate(
-            weight.shape if weight.is_floating_point() and weight.ndim > 1 else ()
-        ):
+        is_matrix = weight.is_floating_point() and weight.ndim > 1
+        for axis, length in enumerate(weight.shape if is_matrix else ()):
             shifts = {0, length // 2, len(tokens)} if operand else {0}
             for shift in sorted(shifts):
                 if tokens.max() + shift < length:

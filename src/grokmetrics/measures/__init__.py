@@ -1,6 +1,7 @@
 """Pure measures and ablations. They work on anyone's network, directly or in a `Tracker`."""
 
-from grokmetrics.measures._ablation import AblationCurve, ablate, ablation_curve
+from grokmetrics.measures._ablation import ablate
+from grokmetrics.measures._ablation_curve import AblationCurve, ablation_curve
 from grokmetrics.measures._algorithm import (
     Algorithm,
     circularity,
@@ -10,6 +11,7 @@ from grokmetrics.measures._algorithm import (
 )
 from grokmetrics.measures._answer import AnswerShares, answer_shares
 from grokmetrics.measures._evaluation import Evaluation, evaluate
+from grokmetrics.measures._keys import key_components
 from grokmetrics.measures._logits import pair_logits
 from grokmetrics.measures._neurons import Neurons, neuron_components
 from grokmetrics.measures._norms import distance_from, parameter_norms, weight_norm
@@ -21,7 +23,7 @@ from grokmetrics.measures._representation import (
     local_complexity,
     softmax_collapse,
 )
-from grokmetrics.measures._similarity import Similarity, key_components, logit_similarity
+from grokmetrics.measures._similarity import Similarity, logit_similarity
 from grokmetrics.measures._spectrum import (
     Concentration,
     chance_wave_share,
@@ -39,18 +41,18 @@ from grokmetrics.sites import EmbeddingTable
 # isort: split
 # For the layers above, and not for users.
 from grokmetrics.measures._ablation import DRAWS as DRAWS
-from grokmetrics.measures._ablation import accuracy_of as accuracy_of
 from grokmetrics.measures._chance import chance_concentration as chance_concentration
+from grokmetrics.measures._evaluation import accuracy_of as accuracy_of
 from grokmetrics.measures._evaluation import aligned_labels as aligned_labels
 from grokmetrics.measures._evaluation import position_for as position_for
-from grokmetrics.measures._evaluation import position_in as position_in
+from grokmetrics.measures._keys import keys_and_similarity as keys_and_similarity
 from grokmetrics.measures._neurons import CLUSTERED as CLUSTERED
 from grokmetrics.measures._norms import is_buffer as is_buffer
+from grokmetrics.measures._objectives import IGNORED as IGNORED
 from grokmetrics.measures._objectives import Loss as Loss
 from grokmetrics.measures._objectives import Objective as Objective
 from grokmetrics.measures._objectives import mean_scores as mean_scores
 from grokmetrics.measures._objectives import summed_scores as summed_scores
-from grokmetrics.measures._similarity import key_among as key_among
 from grokmetrics.measures._spectrum import table_columns as table_columns
 from grokmetrics.measures._spectrum import unevenness as unevenness
 

@@ -191,7 +191,7 @@ def _by_distance(cube: Tensor, basis: BasisLike, difference: bool) -> tuple[Tens
             f"logits have shape {tuple(cube.shape)}. Pass at least {len(cube)} classes."
         )
     basis = as_basis(basis, len(cube), difference=difference)
-    if not basis.is_uniform or basis == "coordinates":
+    if not basis.has_waves:
         raise ValueError(f"basis is {basis!r}, in which pairs have no distance. Pass a cyclic one.")
     first, second, answer = (basis.of(role).tokens for role in ("first", "second", "answer"))
     a = torch.arange(len(first))

@@ -47,19 +47,21 @@ def answer_shares(model: nn.Module, task: Task) -> AnswerShares:
             f"The task's labels have shape {tuple(labels.shape)}. Pass one class each."
         )
     size = _EXAMPLES if is_regression else max(_EXAMPLES, _FOR_EACH_CLASS * len(labels.unique()))
-    sample = torch.randperm(len(labels), generator=randomness.generator(0))[:size]
+    sample = randomness.sample(len(labels), size)
     inputs, answers = inputs[sample], _Answers(labels[sample].cpu(), is_regression)
 
     sums: dict[Activations, _Variance] = {}
     rows = slice(0, 0)
 
     def see(site: Activations, values: Tensor) -> None:
+        has_positions = values.ndim > 2 and values.shape[1] == inputs.shape[1]
+        # A bare pair's two embeddings are no sequence, unless they are the model's own output.
         if (
-            values.ndim > 2
-            and values.shape[1] == inputs.shape[1]
+            has_positions
             and not inputs.is_floating_point()
+            and (len(inputs[0]) > 2 or not site.name)
         ):
-            values = values[:, task.position] if inputs.shape[1] > 2 or site.name == "" else values
+            values = values[:, task.position]
         flat = at_least_float32(values.reshape(len(values), -1)).cpu()
         if site not in sums:
             sums[site] = _Variance(answers, flat)
@@ -87,9 +89,8 @@ class _Answers:
         self._lines = None
         if is_regression:
             targets = float64(labels).reshape(len(labels), -1)
-            self._lines = torch.linalg.qr(
-                torch.cat([torch.ones_like(targets[:, :1]), targets], 1)
-            ).Q
+            with_constant = torch.cat([torch.ones_like(targets[:, :1]), targets], 1)
+            self._lines = torch.linalg.qr(with_constant).Q
         _, self._classes, self._counts = labels.flatten().unique(
             return_inverse=True, return_counts=True
         )

@@ -15,6 +15,7 @@ from grokmetrics.measures._objectives import (
     IGNORED,
     Loss,
     Objective,
+    count_correct,
     ends_in_sigmoid,
     mean_scores,
     summed_scores,
@@ -103,6 +104,25 @@ def evaluate(
     return Evaluation(*means, margin_score=score)
 
 
+def accuracy_of(
+    model: nn.Module,
+    inputs: Tensor,
+    labels: Tensor,
+    position: int | None,
+    batch_size: int = BATCH_SIZE,
+) -> float:
+    """`evaluate(...).accuracy`, without the cost of the other scores."""
+    objective, hits, count = Objective(labels), 0.0, 0
+    if objective.is_regression:
+        raise ValueError("labels are a regression's targets, which have no accuracy. Pass classes.")
+    with evaluating(model):
+        for batch in scored_batches(model, inputs, labels, batch_size, position, objective):
+            logits, classes = objective.as_classes(*batch)
+            hits += count_correct(logits, classes).sum().item()
+            count += classes.numel()
+    return hits / count
+
+
 def scored_batches(
     model: nn.Module,
     inputs: Array,
@@ -119,11 +139,12 @@ def scored_batches(
             "Pass one entry for each input."
         )
     stream, labels = batches(model, inputs, batch_size), aligned_labels(model, inputs, labels)
-    is_skipping = not labels.is_floating_point() and bool((labels == IGNORED).any())
-    counted = labels[labels != IGNORED] if is_skipping else labels
-    if not counted.numel():
-        raise ValueError(f"labels are all {IGNORED}. Pass at least one class.")
-    low, high = counted.min().item(), counted.max().item()
+    low, high = (end.item() for end in labels.aminmax())
+    is_skipping = low == IGNORED and not labels.is_floating_point()
+    if is_skipping:
+        if high == IGNORED:
+            raise ValueError(f"labels are all {IGNORED}. Pass at least one class.")
+        low = labels[labels != IGNORED].min().item()
     for batch, targets in zip(stream, labels.split(batch_size), strict=True):
         outputs = logits_of(model(batch), position).detach()
         targets = targets.to(outputs.device)
@@ -156,15 +177,10 @@ def aligned_labels(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
     return F.pad(labels[:, 1:], (0, 1), value=IGNORED) if predicts_next else labels
 
 
-def position_in(output: Any, task: Task) -> int | None:
-    """The task's position, if this output has logits for each and the task one label for all."""
-    logits, (inputs, labels) = logits_of(output), task.train
+def position_for(model: nn.Module, task: Task) -> int | None:
+    """The task's position, if the model has logits for each and the task one label for all."""
+    model, (inputs, labels) = unwrap(model), task.train
+    with evaluating(model):
+        logits = logits_of(model(next(batches(model, inputs[:2], 2))))
     has_positions = logits.ndim == 3 and inputs.ndim > 1 and logits.shape[1] == inputs.shape[1]
     return task.position if has_positions and labels.ndim == 1 else None
-
-
-def position_for(model: nn.Module, task: Task) -> int | None:
-    """`position_in`, found by running the model on a few examples."""
-    model = unwrap(model)
-    with evaluating(model):
-        return position_in(model(next(batches(model, task.train.inputs[:2], 2))), task)

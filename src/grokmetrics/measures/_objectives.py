@@ -30,10 +30,7 @@ class Objective:
         if not (loss is None or callable(loss)):
             checks.one_of("loss", loss, _NAMES)
         self._loss = loss or "cross_entropy"
-        is_sign = (labels == 1) | (labels == 0) | (labels == -1) | (labels == IGNORED)
-        self._is_two_valued = bool(is_sign.all()) and not (
-            (labels == 0).any() and (labels == -1).any()
-        )
+        self._is_two_valued = _is_two_valued(labels)
         has_targets = loss in ("mse", F.mse_loss) or isinstance(loss, torch.nn.MSELoss)
         is_binary = self._is_two_valued and labels.numel() == len(labels) and not has_targets
         self.is_regression = labels.is_floating_point() and not is_binary
@@ -69,9 +66,8 @@ class Objective:
         logit = outputs.reshape(labels.shape)
         if self.reads_probabilities:
             logit = at_least_float32(logit).logit(torch.finfo(torch.float32).eps)
-        return torch.stack([torch.zeros_like(logit), logit], -1), (labels > 0).long().where(
-            labels != IGNORED, IGNORED
-        )
+        classes = (labels > 0).long().where(labels != IGNORED, IGNORED)
+        return torch.stack([torch.zeros_like(logit), logit], -1), classes
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean loss of a batch."""
@@ -84,9 +80,8 @@ class Objective:
         if self._loss == "mse":
             if kind == "binary":
                 return F.mse_loss(logits[..., 1], 2 * classes.to(logits.dtype) - 1)
-            return F.mse_loss(
-                logits, logits.new_zeros(logits.shape).scatter(-1, classes[..., None], 1.0)
-            )
+            one_hot = logits.new_zeros(logits.shape).scatter(-1, classes[..., None], 1.0)
+            return F.mse_loss(logits, one_hot)
         if self._loss == "cross_entropy64":
             logits = float64(logits)
         if logits.ndim > 2:
@@ -97,6 +92,14 @@ class Objective:
     def is_plain_cross_entropy(self) -> bool:
         """Whether `summed_scores` gives this loss, and more accurately."""
         return self._loss == "cross_entropy" and not self.is_regression
+
+
+def _is_two_valued(labels: Tensor) -> bool:
+    """Whether those that count are all 0 and 1, or all -1 and 1."""
+    if labels.numel() and labels.max().item() > 1:
+        return False
+    is_free = (labels == 1) | (labels == IGNORED)
+    return bool((is_free | (labels == 0)).all() or (is_free | (labels == -1)).all())
 
 
 def ends_in_sigmoid(forward: Callable[[], Tensor]) -> bool:

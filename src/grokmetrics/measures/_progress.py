@@ -1,8 +1,9 @@
 """The progress measures of Nanda et al. (2023)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from grokmetrics._support import checks
 from grokmetrics._support.modules import BATCH_SIZE
 from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor, float64
-from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.bases import BasisLike, as_basis
 from grokmetrics.measures._ablation import DRAWS
 from grokmetrics.measures._logits import checked_logits
 from grokmetrics.measures._objectives import summed_scores
@@ -79,10 +80,8 @@ def restricted_loss(
         >>> restricted_loss(clock, [3], *modular_addition(11).test).accuracy
         1.0
     """
-    cube = checked_logits(logits)
-    basis = as_basis(basis, len(cube), difference=difference)
-    seeds = range(seed, seed + checks.integer("draws", draws, 1))
-    return _controlled(cube, frequencies, inputs, labels, basis, seeds, exclude=False)
+    split = _Split(logits, inputs, labels, basis, difference)
+    return split.controlled(split.restricted, frequencies, seed, draws)
 
 
 def excluded_loss(
@@ -113,55 +112,60 @@ def excluded_loss(
         >>> round(score.loss, 4), score.control_accuracy  # log(11), and unharmed
         (2.3979, 1.0)
     """
-    cube = checked_logits(logits)
-    basis = as_basis(basis, len(cube), difference=difference)
-    seeds = range(seed, seed + checks.integer("draws", draws, 1))
-    return _controlled(cube, frequencies, inputs, labels, basis, seeds, exclude=True)
+    split = _Split(logits, inputs, labels, basis, difference)
+    return split.controlled(split.excluded, frequencies, seed, draws)
 
 
-def _controlled(
-    cube: Tensor,
-    frequencies: Iterable[int],
-    inputs: Array,
-    labels: Array,
-    basis: Basis,
-    seeds: range,
-    *,
-    exclude: bool,
-) -> ControlledScore:
-    flat, answer_of = cube.flatten(0, 1), basis.answers().flatten().to(cube.device)
-    cells, labels = _checked_cells(cube, inputs, labels)
-    inside = answer_of[cells] >= 0
-    cells, labels = cells[inside], labels[inside]
-    answers, basis = answer_of[cells], basis.of("answer")
+class _Split:
+    """Some pairs' logits, to be split into a part that depends only on the answer, and the rest."""
 
-    # A function of the answer sees only the mean over the pairs that have that answer.
-    order = len(basis.tokens)
-    means = flat.new_zeros(basis.size, flat.shape[1])
-    with_each_answer = answer_of.argsort(stable=True)[-(order**2) :].view(order, order)
-    means[basis.tokens.sort().values] = F.embedding_bag(with_each_answer, flat, mode="sum") / order
-    chosen = checked_components(frequencies, basis)
-    dimension = sum(basis.dimensions[each] for each in chosen)
-    parts = [basis.project(means, chosen)]
-    parts += [basis.control(means, dimension, seed, avoid=chosen) for seed in seeds]
+    def __init__(
+        self, logits: Array, inputs: Array, labels: Array, basis: BasisLike, difference: bool
+    ) -> None:
+        cube = checked_logits(logits)
+        basis = as_basis(basis, len(cube), difference=difference)
+        answer_of = basis.answers().flatten().to(cube.device)
+        cells, labels = _checked_cells(cube, inputs, labels)
+        inside = answer_of[cells] >= 0
+        self._flat, self._basis = cube.flatten(0, 1), basis.of("answer")
+        self._cells, self._labels = cells[inside], labels[inside]
+        self._answers = answer_of[self._cells]
 
-    totals = float64(means.new_zeros(len(parts), 2))  # loss and hits
-    if exclude:
-        for cell, label, answer in zip(
-            *(x.split(BATCH_SIZE) for x in (cells, labels, answers)), strict=True
-        ):
-            piece = flat.index_select(0, cell)
-            for total, part in zip(totals, parts, strict=True):
-                total += summed_scores(piece - part.index_select(0, answer), label)[:2]
-    else:
-        constant = basis.project(means, [0])
-        for total, part in zip(totals, parts, strict=True):
-            kept = float64(part + constant)
-            total[0] = -kept.log_softmax(1).take(answers * kept.shape[1] + labels).sum()
-            total[1] = (kept.argmax(1).take(answers) == labels).sum()
-    scores, controls = totals[0] / len(cells), totals[1:] / len(cells)
-    spreads = dict(zip(ControlledScore.extras, controls.std(0, correction=0).tolist(), strict=True))
-    return ControlledScore(*scores.tolist(), *controls.mean(0).tolist(), **spreads)
+        # A function of the answer sees only the mean over the pairs that have that answer.
+        order, answers = len(basis.tokens), self._basis.tokens.sort().values
+        with_each_answer = answer_of.argsort(stable=True)[-(order**2) :].view(order, order)
+        self._means = cube.new_zeros(basis.size, cube.shape[2])
+        self._means[answers] = F.embedding_bag(with_each_answer, self._flat, mode="sum") / order
+
+    def controlled(
+        self, totals: Callable[[Tensor], Tensor], frequencies: Iterable[int], seed: int, draws: int
+    ) -> ControlledScore:
+        basis, seeds = self._basis, range(seed, seed + checks.integer("draws", draws, 1))
+        chosen = checked_components(frequencies, basis)
+        dimension = sum(basis.dimensions[each] for each in chosen)
+        parts = [basis.control(self._means, dimension, each, avoid=chosen) for each in seeds]
+        controls = torch.stack([totals(part) for part in parts]) / len(self._cells)
+        scores = totals(basis.project(self._means, chosen)) / len(self._cells)
+        spreads = zip(ControlledScore.extras, controls.std(0, correction=0).tolist(), strict=True)
+        return ControlledScore(*scores.tolist(), *controls.mean(0).tolist(), **dict(spreads))
+
+    def restricted(self, part: Tensor) -> Tensor:
+        """The total loss and hits with only this part (answers, classes), and the constant."""
+        kept = float64(part + self._basis.project(self._means, [0]))
+        answers, labels = self._answers.to(kept.device), self._labels.to(kept.device)
+        loss = -kept.log_softmax(1).take(answers * kept.shape[1] + labels).sum()
+        return torch.stack([loss, (kept.argmax(1).take(answers) == labels).sum()])
+
+    def excluded(self, part: Tensor) -> Tensor:
+        """The same without this part."""
+        pieces = (each.split(BATCH_SIZE) for each in (self._cells, self._answers, self._labels))
+        sums = [
+            summed_scores(
+                self._flat.index_select(0, cells).sub_(part.index_select(0, answers)), labels
+            )[:2]
+            for cells, answers, labels in zip(*pieces, strict=True)
+        ]
+        return torch.stack(sums).sum(0)
 
 
 def _checked_cells(cube: Tensor, inputs: Array, labels: Array) -> tuple[Tensor, Tensor]:

@@ -55,9 +55,8 @@ def wave_share(matrix: Array, k: int = 5, *, basis: BasisLike = "plain") -> floa
         0.8
     """
     rows, basis = with_basis(matrix, basis)
-    return top_share(
-        basis.varying_power(rows), checks.integer("k", k, 1, len(basis.components))
-    ).item()
+    k = checks.integer("k", k, 1, len(basis.components))
+    return top_share(basis.varying_power(rows), k).item()
 
 
 def chance_wave_share(modulus: int, width: int, k: int = 5, *, basis: BasisLike = "plain") -> float:
@@ -74,7 +73,7 @@ def chance_wave_share(modulus: int, width: int, k: int = 5, *, basis: BasisLike 
         >>> round(chance_wave_share(59, 128), 3), round(chance_wave_share(59, 8), 2)
         (0.195, 0.27)
     """
-    dimensions = _dimensions(as_basis(basis, checks.integer("modulus", modulus, 2)))
+    dimensions = as_basis(basis, checks.integer("modulus", modulus, 2)).varying_dimensions
     width, k = checks.integer("width", width, 1), checks.integer("k", k, 1, len(dimensions))
     return chance_top_share(dimensions, width, k)
 
@@ -101,7 +100,7 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
     """
     rows, basis = with_basis(matrix, basis)
     value = unevenness(basis.varying_power(rows), basis).item()
-    return Concentration(value, chance_concentration(_dimensions(basis), rows.shape[1]))
+    return Concentration(value, chance_concentration(basis.varying_dimensions, rows.shape[1]))
 
 
 def top_frequencies(matrix: Array, k: int, *, basis: BasisLike = "plain") -> list[int]:
@@ -119,9 +118,8 @@ def top_frequencies(matrix: Array, k: int, *, basis: BasisLike = "plain") -> lis
         [7, 3]
     """
     rows, basis = with_basis(matrix, basis)
-    return ranked(basis.varying_power(rows), basis)[
-        : checks.integer("k", k, 0, len(basis.components))
-    ]
+    k = checks.integer("k", k, 0, len(basis.components))
+    return ranked(basis.varying_power(rows), basis)[:k]
 
 
 def keep_frequencies(
@@ -137,9 +135,8 @@ def keep_frequencies(
         tensor([2., 0., 2., 0.])
     """
     rows, basis = with_basis(matrix, basis)
-    return basis.project(rows, [*fixed(basis), *checked_components(frequencies, basis)]).to(
-        rows.dtype
-    )
+    part = basis.project(rows, checked_components(frequencies, basis))
+    return basis.ablated(rows, part, is_kept=True).to(rows.dtype)
 
 
 def drop_frequencies(
@@ -174,12 +171,9 @@ def gini(matrix: Array, *, basis: BasisLike = "plain") -> float:
     """
     rows, basis = with_basis(matrix, basis)
     power = basis.varying_power(rows)
-    norms = (
-        (power if basis.is_uniform else power / power.new_tensor(_dimensions(basis)))
-        .sqrt()
-        .sort()
-        .values
-    )
+    if not basis.is_uniform:
+        power = power / power.new_tensor(basis.varying_dimensions)
+    norms = power.sqrt().sort().values
     ranks = torch.arange(1 - len(norms), len(norms), 2, device=norms.device)
     return ((ranks * norms).sum() / (len(norms) * norms.sum())).item()
 
@@ -241,11 +235,6 @@ def checked_components(components: Iterable[int], basis: Basis) -> list[int]:
     return sorted({checks.integer("A frequency", each, low, high) for each in components})
 
 
-def fixed(basis: Basis) -> list[int]:
-    """The components that ablation never touches."""
-    return [each for each in range(len(basis.dimensions)) if each not in basis.components]
-
-
 def ranked(varying_power: Tensor, basis: Basis) -> list[int]:
     if not varying_power.isfinite().all():
         raise ValueError("matrix holds NaN or infinity, so no frequency is strongest.")
@@ -257,7 +246,7 @@ def top_share(varying_power: Tensor, k: int) -> Tensor:
 
 
 def unevenness(varying_power: Tensor, basis: Basis) -> Tensor:
-    dimensions = varying_power.new_tensor(_dimensions(basis))
+    dimensions = varying_power.new_tensor(basis.varying_dimensions)
     shares = varying_power / varying_power.sum(-1, keepdim=True)
     return (shares - dimensions / dimensions.sum()).abs().sum(-1) / 2
 
@@ -265,11 +254,7 @@ def unevenness(varying_power: Tensor, basis: Basis) -> Tensor:
 def table_columns(matrices: Tensor, basis: Basis) -> dict[str, Tensor]:
     """What a tracker stores of tables (..., tokens, width)."""
     power, count = basis.varying_power(matrices), len(basis.components)
-    if basis.name in ("group", "coordinates"):
+    if not basis.has_waves:
         return {"concentration": unevenness(power, basis)}
     # It is never the share of all the waves, which could only be 1.
     return {"wave_share": top_share(power, 5 if count > 5 else count // 2)} if count > 1 else {}
-
-
-def _dimensions(basis: Basis) -> tuple[int, ...]:
-    return tuple(basis.dimensions[basis.components.start : basis.components.stop])

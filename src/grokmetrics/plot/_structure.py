@@ -101,7 +101,7 @@ def component_bars(
 ) -> Axes:
     """The shares of the varying components, each beside its share of the dimensions."""
     components, share = np.array(basis.components), power / power.sum()
-    dimensions = np.array(basis.dimensions)[components]
+    dimensions = np.array(basis.varying_dimensions)
     chance = dimensions / dimensions.sum()
     is_marked = share > 1.5 * chance if marked is None else np.isin(components, marked)
     ax = styled_axes(ax, component_word(basis), "share of power")
@@ -113,11 +113,11 @@ def component_bars(
 
 
 def component_word(basis: Basis) -> str:
-    return {"group": "component (dimension)", "coordinates": "input"}.get(basis.name, "frequency")
+    return basis.noun() if basis.is_uniform else f"{basis.noun()} (dimension)"
 
 
 def label_components(ax: Axes, basis: Basis) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlim(basis.components[0] - 0.7, basis.components[-1] + 0.7)
-    if basis == "group" and len(basis.components) <= 10:
+    if not basis.is_uniform and len(basis.components) <= 10:
         ax.set_xticks(basis.components, [f"{k} ({basis.dimensions[k]})" for k in basis.components])

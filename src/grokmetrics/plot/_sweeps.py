@@ -1,12 +1,13 @@
 """Times to generalize, against a sweep's settings."""
 
 import itertools
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from grokmetrics._support import checks
 from grokmetrics._support.palette import COLORS
@@ -46,7 +47,9 @@ def time_to_grok(
     for (label, groups), color in zip(slices.items(), itertools.cycle(COLORS)):
         places = [value if is_numeric else as_text(value) for (value,) in groups]
         medians = np.array([cell.median for cell in groups.values()], float)
-        ax.plot(places, medians, color=color, lw=1, label=as_text(label or "median"))
+        # Nothing lies between two categories, so no line joins them.
+        style: dict[str, Any] = {"lw": 1} if is_numeric else {"ls": "none", "marker": "_", "ms": 18}
+        ax.plot(places, medians, color=color, label=as_text(label or "median"), **style)
         marks = [
             (x, t) for x, cell in zip(places, groups.values(), strict=True) for t in cell.times
         ]
@@ -58,6 +61,9 @@ def time_to_grok(
         ax.plot(xs, ys, "^", color="gray", mfc="none", label="not by then")
         ax.scatter(xs, ys, marker="^", facecolors="none", edgecolors=colors, zorder=3)
     ax.set_yscale("log")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=12))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    ax.yaxis.set_minor_formatter(NullFormatter())
     add_legend(ax)
     return ax
 

@@ -19,7 +19,7 @@ _MAX_SETTINGS = 5
 _MAX_SPIKES = 50
 
 
-def thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
+def _thinned(steps: Steps, values: Floats) -> tuple[Steps, Floats]:
     """The ends, and each stretch's lowest and highest value, so that no spike is lost."""
     size = math.ceil(len(values) / _BUCKETS)
     if size <= 2:
@@ -37,7 +37,7 @@ def run_data(run: Run, outcome: Outcome, criterion: Criterion) -> dict[str, Any]
     for name in history.standard_columns:
         steps, values = history.series(name)
         if values.ndim == 1 and (len(steps) > 1 or len(history) == 1):
-            steps, values = thinned(steps, values)
+            steps, values = _thinned(steps, values)
             curves[name] = {"x": steps.tolist(), "y": _listed(values)}
         elif name.endswith("_spectrum") and values.ndim == 2:
             prefix = prefix or name.removesuffix("spectrum")
@@ -70,23 +70,7 @@ def sweep_data(runs: Sequence[Run], criterion: Criterion) -> dict[str, Any]:
 
     def slices(axes: Sequence[str]) -> list[dict[str, Any]]:
         return [
-            {
-                "label": label,
-                "cells": [
-                    {
-                        "at": [
-                            each
-                            if isinstance(each, int | float) and math.isfinite(each)
-                            else str(each)
-                            for each in key
-                        ],
-                        "median": cell.median,
-                        "label": cell.label,
-                        "times": [(t.generalized, t.last_step) for t in cell.times],
-                    }
-                    for key, cell in cells.items()
-                ],
-            }
+            {"label": label, "cells": [_cell_data(*each) for each in cells.items()]}
             for label, cells in analysis.cells(runs, axes, criterion).items()
         ]
 
@@ -98,12 +82,21 @@ def sweep_data(runs: Sequence[Run], criterion: Criterion) -> dict[str, Any]:
     }
 
 
+def _cell_data(key: Sequence[Any], cell: Any) -> dict[str, Any]:
+    return {
+        "at": [v if isinstance(v, int | float) and math.isfinite(v) else str(v) for v in key],
+        "median": cell.median,
+        "label": cell.label,
+        "times": [(each.generalized, each.last_step) for each in cell.times],
+    }
+
+
 def diagnosis_data(found: Diagnosis) -> dict[str, Any]:
     basis, neurons = found.basis, found.neurons
     return {
         "sentences": found.sentences,
         "keys": found.key_components,
-        "kind": basis and basis.name,
+        "kind": basis and ("waves" if basis.has_waves else basis.name),
         "dimensions": basis
         and [d * (k in basis.components) for k, d in enumerate(basis.dimensions)],
         "power": None if found.power is None else _listed(found.power),

@@ -78,7 +78,7 @@ def _mechanism(history: History, criterion: Criterion) -> list[str]:
         return []
     step, (verdict, evidence, *_) = recorded[0], analysis.table_or_rule(recorded[1])
     test = criterion.curves(history.until(step))[1]
-    if verdict == "table" and test is not None and test.progress[-1] >= 0.5:
+    if verdict == "table" and test is not None and test.is_halfway[-1]:
         verdict, evidence = (
             "undetermined",
             f"{evidence} But it generalizes, by a rule of another kind.",

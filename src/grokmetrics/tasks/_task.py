@@ -100,11 +100,16 @@ class Task:
             >>> len(task.test.labels), len(task.unmirrored_test.labels)
             (2089, 1276)
         """
+        kept = self.is_unmirrored
+        return Examples(self.test.inputs[kept], self.test.labels[kept])
+
+    @property
+    def is_unmirrored(self) -> Tensor:
+        """For each test pair, whether it is among `unmirrored_test`."""
         if (layout := self.layout) is None:
             raise ValueError("This task's inputs are not pairs, and so have no mirrors.")
         (a, b), (c, d) = layout.pairs(self.train.inputs).T, layout.pairs(self.test.inputs).T
-        kept = ~torch.isin(d * layout.size + c, a * layout.size + b)
-        return Examples(self.test.inputs[kept], self.test.labels[kept])
+        return ~torch.isin(d * layout.size + c, a * layout.size + b)
 
     @cached_property
     def _found_basis(self) -> tuple[Basis | None, str]:

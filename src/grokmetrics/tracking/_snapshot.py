@@ -40,10 +40,8 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
             power, points = power[:-1], points[:, basis.tokens]
         # Four decimals are plenty to draw, and keep logs small.
         arrays = {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
-        if basis.name in ("group", "coordinates"):
-            arrays["dimensions"] = [
-                d * (k in basis.components) for k, d in enumerate(basis.dimensions)
-            ]
+        if not basis.has_waves:
+            arrays["dimensions"] = [0] * basis.components.start + [*basis.varying_dimensions]
         return arrays
 
     return measure

@@ -13,6 +13,7 @@ from grokmetrics._support.tensors import float64
 from grokmetrics.history import History
 from grokmetrics.measures import (
     EmbeddingTable,
+    Evaluation,
     Loss,
     Objective,
     mean_scores,
@@ -68,7 +69,7 @@ def train_stacked(
     if len({(task.train[0].shape, task.test[0].shape, task.basis) for task in tasks}) > 1:
         raise ValueError("tasks differ in size or basis. Stack only tasks that agree in both.")
     steps, schedule = checks.integer("steps", steps, 0), Schedule(every)
-    stack, criterion = _Stack(models), Objective(tasks[0].train.labels, loss)
+    stack, objective = _Stack(models), Objective(tasks[0].train.labels, loss)
     optimizer = make_optimizer(stack.parameters())
     for name in {type(layer).__name__ for layer in layers(optimizer)} & _NOT_ELEMENTWISE:
         raise ValueError(f"make_optimizer uses {name}, which would mix the models. Use sweep.")
@@ -76,12 +77,12 @@ def train_stacked(
     examples = {name: _side_by_side([each[name] for each in separate]) for name in separate[0]}
     table = declared_table(models[0], tasks[0])
 
-    def objective(batch: Examples) -> Tensor:
+    def loss_on(batch: Examples) -> Tensor:
         # The sum of the models' means gives each the gradient that it would have alone.
-        losses: Tensor = torch.vmap(criterion.loss, 1)(stack(batch.inputs), batch.labels)
+        losses: Tensor = torch.vmap(objective.loss, 1)(stack(batch.inputs), batch.labels)
         return losses.sum()
 
-    update = updater(objective, optimizer, None, cuda_graph=cuda_graph)
+    update = updater(loss_on, optimizer, None, cuda_graph=cuda_graph)
     rows: dict[int, dict[str, Tensor]] = {}
     with Progress(0, steps, show=progress) as bar:
         for step in range(steps + 1):
@@ -89,7 +90,7 @@ def train_stacked(
                 update(examples["train"])
                 bar.advance()
             if step in (0, steps) or schedule.is_due(step):
-                row = stack.measure(examples, table, criterion)
+                row = stack.measure(examples, table, objective)
                 rows[step] = {name: values.cpu() for name, values in row.items()}
                 bar.show({name: values.mean().item() for name, values in rows[step].items()})
     stack.copy_to(models)
@@ -139,12 +140,10 @@ class _Stack(nn.Module):
                 if not objective.is_regression:
                     logits, classes = objective.as_classes(outputs, labels)
                     means = mean_scores(summed_scores(logits, classes), len(labels))
-                    fields = ("loss", "accuracy", "margin", "margin_score")
-                    row |= {
-                        f"{name}_{f}": v
-                        for f, v in zip(fields, means, strict=True)
-                        if f"{name}_{f}" in SCORES
-                    }
+                    columns = (
+                        f"{name}_{each}" for each in (*Evaluation._fields, *Evaluation.extras)
+                    )
+                    row |= {c: v for c, v in zip(columns, means, strict=True) if c in SCORES}
                 if not objective.is_plain_cross_entropy:
                     row[f"{name}_loss"] = torch.vmap(objective.loss, 1)(outputs, labels)
             flat = torch.cat([weight.reshape(len(weight), -1) for weight in self.weights], 1)

@@ -19,17 +19,11 @@ def should_stop(history: History, budget: int | None, stop_early: bool | Criteri
 
 def first_stop(history: History, budget: int, stop_early: bool | Criterion) -> int | None:
     """The step at which a run with these rows would have been stopped."""
-    steps = (step for step in history.steps.tolist() if step > 0)
-    return next(
-        (
-            s
-            for s in steps
-            if stopping_advice(
-                history.until(s), budget=budget, criterion=criterion_in(stop_early)
-            ).stop
-        ),
-        None,
-    )
+    criterion = criterion_in(stop_early)
+    for step in history.steps.tolist():
+        if step and stopping_advice(history.until(step), budget=budget, criterion=criterion).stop:
+            return int(step)
+    return None
 
 
 def criterion_in(stop_early: bool | Criterion) -> Criterion | None:

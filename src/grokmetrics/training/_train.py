@@ -46,8 +46,8 @@ def train(
 
     Step 0, every due step and the last get a row: loss and accuracy on both sets, the test margin
     score, the norm, and the wave share or concentration if the model names its `token_table`, as
-    ours do. A regression has no accuracy. After Ctrl-C,
-    or a row with a non-finite training loss, it warns and returns the rows so far.
+    ours do. A regression has no accuracy. After Ctrl-C, or a row with a non-finite training loss,
+    it warns and returns the rows so far.
 
     Args:
         model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
@@ -92,7 +92,7 @@ def train(
     """
     steps, seed = checks.integer("steps", steps, 0), checks.integer("seed", seed, 0)
     data = as_task(data)
-    criterion, examples = Objective(data.train.labels, loss), examples_for(model, data)
+    objective, examples = Objective(data.train.labels, loss), examples_for(model, data)
     with randomness.preserved():
         read_at = position_for(model, data) if position is None else position
     tracker = _tracker_for(model, optimizer, data, tracker, every)
@@ -101,13 +101,13 @@ def train(
             "cuda_graph needs batch_size=None, and a tracker that watches no optimizer."
         )
 
-    def objective(batch: Examples) -> Tensor:
-        return criterion.loss(logits_of(model(batch.inputs), read_at), batch.labels)
+    def loss_on(batch: Examples) -> Tensor:
+        return objective.loss(logits_of(model(batch.inputs), read_at), batch.labels)
 
     def scores() -> dict[str, float]:
         return _scores(model, examples, read_at, loss)
 
-    update = updater(objective, optimizer, scheduler, cuda_graph=cuda_graph)
+    update = updater(loss_on, optimizer, scheduler, cuda_graph=cuda_graph)
     arguments: dict[str, object] = {"data": examples, "loss": loss or "cross_entropy"}
     arguments |= {"batch_size": batch_size, "seed": seed, "position": read_at}
     experiment = Experiment(model, optimizer, scheduler, tracker, arguments, scores)

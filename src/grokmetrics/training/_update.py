@@ -12,20 +12,20 @@ from grokmetrics.training._cuda_graph import graphed
 
 
 def updater(
-    objective: Callable[[Examples], Tensor],
+    loss_on: Callable[[Examples], Tensor],
     optimizer: Optimizer,
     scheduler: LRScheduler | None,
     *,
     cuda_graph: bool,
 ) -> Callable[[Examples], None]:
-    """A function that takes one step down the objective on a batch."""
+    """A function that takes one step down a batch's loss."""
     if isinstance(scheduler, ReduceLROnPlateau):
         raise TypeError("scheduler is ReduceLROnPlateau, which needs a metric. Use your own loop.")
 
     def descend(batch: Examples) -> None:
         def closure() -> Any:
             optimizer.zero_grad()
-            value = objective(batch)
+            value = loss_on(batch)
             value.backward()
             return value
 

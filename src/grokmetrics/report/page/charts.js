@@ -88,7 +88,7 @@ function componentAxis(dimensions, kind) {
   const used = dimensions.flatMap((dimension, k) => (dimension ? [k] : []));
   const range = [used[0] - 0.7, used.at(-1) + 0.7];
   if (kind !== "group" || used.length > 12) {
-    return axis({ group: "component", coordinates: "input" }[kind] ?? "frequency", { range, dtick: used.length < 12 ? 1 : undefined });
+    return axis({ waves: "frequency", coordinates: "input" }[kind] ?? "component", { range, dtick: used.length < 12 ? 1 : undefined });
   }
   return axis("component (dimension)", { range, tickvals: used, ticktext: used.map((k) => `${k} (${dimensions[k]})`) });
 }

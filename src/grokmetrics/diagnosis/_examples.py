@@ -1,0 +1,52 @@
+"""A task as people have it, brought into the form that a diagnosis needs."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from grokmetrics import measures
+from grokmetrics.tasks import Examples, Task
+
+
+def with_one_label_each(model: nn.Module, task: Task) -> Task:
+    """One-hot labels become classes, and labels for every position those of the one that counts."""
+    labels = task.train.labels
+    is_matrix = labels.is_floating_point() and labels.ndim == 2 and labels.shape[1] > 1
+    if is_matrix and ((labels == 0) | (labels == 1)).all() and (labels.sum(1) == 1).all():
+        pairs = [(inputs, hot.argmax(1)) for inputs, hot in (task.train, task.test)]
+        return Task(pairs[0], pairs[1], position=task.position)
+    if task.train.labels.ndim != 2 or task.train.labels.is_floating_point():
+        return task
+    train, test = (measures.aligned_labels(model, *each) for each in (task.train, task.test))
+    counted = (train >= 0).any(0).nonzero()[:, 0]
+    # A language model's loss may cover the operands too, but its answer comes last.
+    is_language_model = train is not task.train.labels
+    if len(counted) != 1 and not is_language_model:
+        return task
+    at = int(counted[-1])
+    return Task((task.train.inputs, train[:, at]), (task.test.inputs, test[:, at]), position=at)
+
+
+def without_overlap(task: Task) -> tuple[Task, list[str]]:
+    """The task less the test examples that it trains on too, and a sentence if there were any."""
+    unseen = _is_unseen(task)
+    if unseen.all():
+        return task, []
+    if not unseen.any():
+        return task, ["Every test input is in the training set too, so none is held out."]
+    note = (
+        f"{int((~unseen).sum()):,} test examples are left out, since the training set has their "
+        "inputs too."
+    )
+    return replace(task, test=Examples(*(each[unseen] for each in task.test))), [note]
+
+
+def _is_unseen(task: Task) -> Tensor:
+    """For each test example, whether its input is missing from the training set."""
+    train, test = (
+        each.inputs.detach().reshape(len(each.inputs), -1).cpu().contiguous().view(torch.uint8)
+        for each in (task.train, task.test)
+    )
+    seen = set(map(bytes, train.numpy()))
+    return torch.tensor([bytes(row) not in seen for row in test.numpy()], dtype=torch.bool)
