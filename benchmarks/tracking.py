@@ -1,10 +1,12 @@
 """What the tracker and the wrappers add to a step, timed in the loop, where caches are cold."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,11 +19,11 @@ import grokmetrics as gm
 TASK = gm.modular_addition(59)
 
 
-def timed_step(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> tuple[float, float]:
+def timed_step(model, optimizer, task: gm.Task = TASK) -> tuple[float, float]:
     """The time of the whole step, and of the optimizer's part."""
     started = time.perf_counter()
     optimizer.zero_grad()
-    F.cross_entropy(model(TASK.train.inputs), TASK.train.labels).backward()
+    F.cross_entropy(model(task.train.inputs), task.train.labels).backward()
     middle = time.perf_counter()
     optimizer.step()
     ended = time.perf_counter()
@@ -45,25 +47,26 @@ def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> No
     overhead(f"Tracker, every 100 steps, {label}", training / 1_000, tracking / 1_000)
 
 
-def forecast_cost(label: str, model: torch.nn.Module, name: str) -> None:
+def forecast_cost(label: str, model: torch.nn.Module, name: str, p: int = 59) -> None:
     """Against a loop that evaluates for itself. They take turns, so that each finds cold caches."""
+    task = gm.modular_addition(p)
     optimizer = torch.optim.AdamW(model.parameters(), **RECIPE, fused=True)
-    measures = {"test": lambda model: gm.evaluate(model, *TASK.test)}
-    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, 59), measures=measures)
+    measures = {"test": lambda model: gm.evaluate(model, *task.test)}
+    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, p), measures=measures)
     loss, training, by_hand, tracking = torch.ones(()), 0.0, 0.0, 0.0
     for step in range(1, 4_001):
         if step == 1_001:  # by now SciPy is imported, and there are rows enough to forecast from
             training = by_hand = tracking = 0.0
-        training += timed_step(model, optimizer)[0]
+        training += timed_step(model, optimizer, task)[0]
         started = time.perf_counter()
         if step % 100 == 50:
-            plain_scores(model, *TASK.test)
+            plain_scores(model, *task.test)
         middle = time.perf_counter()
         tracker.record(step, train_loss=loss)
         if step % 100 == 0:
             gm.forecast(tracker.history)
         by_hand, tracking = by_hand + middle - started, tracking + time.perf_counter() - middle
-    work = f"… with the margin score and a forecast, {label}"
+    work = f"Tracker with the margin score and a forecast, {label}, p={p}"
     overhead(work, (training + by_hand) / 3_000, (tracking - by_hand) / 3_000)
 
 
@@ -75,7 +78,8 @@ def main() -> None:
             "our MLP, to a file", gm.EmbeddingMLP(), "embed.weight", path=f"{folder}/a.csv"
         )
     forecast_cost("plain MLP", plain_mlp(59), "0.weight")
-    forecast_cost("our MLP", gm.EmbeddingMLP(), "embed.weight")
+    for p in (59, 79, 97):
+        forecast_cost("our MLP", gm.EmbeddingMLP(p), "embed.weight", p)
     tracker, loss = gm.Tracker(plain_mlp(59)), torch.ones(())
     idle = timeit.timeit(lambda: tracker.record(7, train_loss=loss), number=10**5) / 10**5
     row("Tracker, a step that is not measured", "", duration(idle), "")
@@ -96,5 +100,6 @@ def main() -> None:
         "import time; a = time.perf_counter(); import torch; b = time.perf_counter(); "
         "import grokmetrics; print(b - a, time.perf_counter() - b)"
     )
+    compileall.compile_dir(Path(gm.__file__).parent, quiet=1)  # as an installer does
     times = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(5)]
     overhead("`import grokmetrics`, after torch", *np.median(np.array(times, float), 0))

@@ -20,7 +20,7 @@ PARTS = {
     "the loss": "softmax|nll|fill_",
     "gathering": "embedding_bag",
     "ReLU": "relu_$|clamp_min|threshold",
-    "AdamW": "AdamW|adamw|add_",
+    "AdamW's kernel": "fused_adamw",
 }
 
 
@@ -77,7 +77,10 @@ def profile(p: int) -> None:
     with torch.profiler.profile() as profiled:
         ours(model, task, 300)
     for event in profiled.key_averages():
-        part = next((n for n, words in PARTS.items() if re.search(words, event.key)), "the rest")
+        part = next(
+            (n for n, words in PARTS.items() if re.search(words, event.key)),
+            "Python and small operations",
+        )
         shares[part] += event.self_cpu_time_total
     listed = ", ".join(f"{part} {time / shares.total():.0%}" for part, time in shares.most_common())
     row(f"A step's profile, p={p}", "", listed, "")
