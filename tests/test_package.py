@@ -32,7 +32,7 @@ except ModuleNotFoundError as error:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_tracks_and_reports(source, tmp_path):
+def test_an_installed_copy_trains_forecasts_diagnoses_and_reports(source, tmp_path):
     if source == "wheel":
         subprocess.run(
             [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True
@@ -53,17 +53,20 @@ def test_an_installed_copy_trains_tracks_and_reports(source, tmp_path):
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     code = """
 import torch, grokmetrics as gm
-model = gm.EmbeddingMLP(11)
-history = gm.train(model, torch.optim.AdamW(model.parameters()), gm.modular_addition(11), steps=100)
+torch.set_num_threads(1)
+torch.manual_seed(0)
+model, task = gm.EmbeddingMLP(31), gm.modular_addition(31, train_fraction=0.7)
+optimizer = torch.optim.Adam(model.parameters(), 3e-3, (0.9, 0.98), weight_decay=1e-4)
+history = gm.train(model, optimizer, task, steps=800, every=10)
 history.save("run.csv")
-print(gm.__file__, history["train_accuracy"][-1], "wave_share" in history)
+done = gm.grokking_times(history).generalized
+foreseen = gm.forecast(history.until(done * 2 // 3)).step
+print(gm.__file__, gm.diagnose(model, task).verdict, foreseen / done)
 """
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(target)}}
-    assert python(code, **options).split() == [
-        str(target / "grokmetrics/__init__.py"),
-        "1.0",
-        "True",
-    ]
+    file, verdict, forecast_over_truth = python(code, **options).split()
+    assert (file, verdict) == (str(target / "grokmetrics/__init__.py"), "generalizes")
+    assert 0.5 < float(forecast_over_truth) < 2
     subprocess.run([target / "bin/grokmetrics", "report", "run.csv"], check=True, **options)
     assert "Drag through training" in (tmp_path / "report.html").read_text()
     assert (target / "grokmetrics/py.typed").exists()

@@ -134,3 +134,21 @@ def test_the_fast_curve_is_near_the_exact_one():
     )
     assert exact.keep[-1] > 0.9
     assert 0 < np.abs(np.array(exact) - np.array(fast)).max() < 0.03
+
+
+def test_an_ignored_label_counts_as_no_example():
+    model, task = gm.EmbeddingMLP(13), gm.modular_addition(13)
+    inputs, labels = task.test
+    skipping, shorter = (
+        gm.Task(task.train, test, 13, "plain")
+        for test in (
+            (inputs, labels.index_fill(0, torch.tensor([0]), -100)),
+            (inputs[1:], labels[1:]),
+        )
+    )
+    torch.testing.assert_close(
+        *(gm.measures.logit_similarity(model, t) for t in (skipping, shorter))
+    )
+    assert gm.diagnose(model, skipping).key_components == []
+    logits, bits = torch.tensor([3.0, -3.0, 3.0]), torch.tensor([1.0, -100.0, 0.0])
+    assert gm.evaluate(torch.nn.Identity(), logits, bits).accuracy == 0.5

@@ -185,6 +185,17 @@ def test_the_stock_product_stands_in_for_a_kernel_that_torch_lacks(twins, monkey
     assert_close(*map(gradients, twins))
 
 
+@pytest.mark.parametrize("stand_in", [nn.Identity, nn.ReLU, lambda: nn.Softmax(0)])
+def test_a_stock_module_in_another_ones_place_is_run(twins, stand_in):
+    """A hook on every module forces the route that calls each in turn."""
+    for name in ("activation", "readout", "attention", "head_outputs", "residual_mid"):
+        if hasattr(model := copy.deepcopy(twins[0]), name):
+            setattr(model, name, stand_in())
+            shortest = model(INPUTS)
+            with nn.modules.module.register_module_forward_hook(lambda *_: None):
+                assert_close(shortest, model(INPUTS))
+
+
 def test_a_replaced_activation_gets_both_orders_of_gradients(twins):
     model, plain = twins
     model.activation = nn.GELU()

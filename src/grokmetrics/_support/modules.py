@@ -66,8 +66,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode without gradients. Each submodule then gets its own mode back."""
     modes = [(module, module.training) for module in model.modules()]
     try:
-        if any(training for _, training in modes):
-            model.eval()
+        model.eval()
         with torch.no_grad():
             yield
     finally:

@@ -1,6 +1,5 @@
 """Whether the key components are sufficient, and necessary."""
 
-from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,6 @@ from grokmetrics._support import randomness
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis._findings import Ablation
 from grokmetrics.diagnosis._tables import Found
-from grokmetrics.diagnosis._verdict import SAMPLE
 from grokmetrics.tasks import Examples, Task
 
 
@@ -20,32 +18,31 @@ def ablations(
     model: nn.Module, task: Task, position: int | None, tables: list[Found], keys: list[int]
 ) -> tuple[Ablation, Ablation]:
     """The test accuracy with the key components kept in every table at once, and dropped."""
-    sample = randomness.sample(len(task.test.labels), SAMPLE)
+    sample = randomness.sample(len(task.test.labels), measures.SAMPLE)
     examples = Examples(*(each[sample] for each in task.test))
     spans = [_span(each.bases, keys) for each in tables]
 
-    def rebuilt(
-        matrix: Tensor, basis: Basis, span: Tensor, draw: int | None, is_kept: bool
-    ) -> Tensor:
-        rows, span = matrix.float(), span.to(matrix.device)
-        part = span @ (span.T @ rows)
-        if draw is not None:
-            used = np.flatnonzero(basis.power(span).cpu().numpy() > 0.5).tolist()
-            part = basis.control(rows, span.shape[1], draw, avoid=used)
-        return basis.ablated(rows, part, is_kept=is_kept)
-
     def accuracy(draw: int | None, is_kept: bool) -> float:
-        with ExitStack() as patches:
-            for (table, bases), span in zip(tables, spans, strict=True):
-                edit = partial(rebuilt, basis=bases[0], span=span, draw=draw, is_kept=is_kept)
-                patches.enter_context(table.patched(model, edit))
-            return measures.accuracy_of(model, *examples, position)
+        parts = [
+            (each.table, partial(_part, span, draw))
+            for each, span in zip(tables, spans, strict=True)
+        ]
+        return measures.ablated_accuracy(model, parts, examples, is_kept=is_kept, position=position)
 
     def against_controls(is_kept: bool) -> Ablation:
         controls = [accuracy(draw, is_kept) for draw in range(measures.DRAWS)]
         return Ablation(accuracy(None, is_kept), float(np.mean(controls)), float(np.std(controls)))
 
     return against_controls(is_kept=True), against_controls(is_kept=False)
+
+
+def _part(span: Tensor, draw: int | None, matrix: Tensor, basis: Basis) -> Tensor:
+    """The part of a table in this span, or a random control of its dimension that avoids it."""
+    rows, span = matrix.float(), span.to(matrix.device)
+    if draw is None:
+        return span @ (span.T @ rows)
+    used = np.flatnonzero(basis.power(span).cpu().numpy() > 0.5).tolist()
+    return basis.control(rows, span.shape[1], draw, avoid=used)
 
 
 def _span(bases: list[Basis], components: list[int]) -> Tensor:

@@ -12,7 +12,6 @@ from grokmetrics.tasks import Task
 Verdict = Literal["generalizes", "generalizes in part", "memorizes", "does not fit"]
 
 NO_RULE = ("memorizes", "does not fit")
-SAMPLE = 8192  # the examples behind an accuracy other than the two main ones
 
 # Shares of the way from chance to perfect.
 _GENERAL, _FITTED, _ABOVE_CHANCE = 0.9, 0.8, 0.1
@@ -31,7 +30,8 @@ def unmirrored_accuracy(model: nn.Module, task: Task, position: int | None) -> f
     examples = None if task.layout is None else task.unmirrored_test
     if examples is None or len(examples.labels) < 20:
         return None
-    return measures.accuracy_of(model, examples.inputs[:SAMPLE], examples.labels[:SAMPLE], position)
+    inputs, labels = (each[: measures.SAMPLE] for each in examples)
+    return measures.accuracy_of(model, inputs, labels, position)
 
 
 def verdict_on(

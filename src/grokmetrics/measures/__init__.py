@@ -41,6 +41,8 @@ from grokmetrics.sites import EmbeddingTable
 # isort: split
 # For the layers above, and not for users.
 from grokmetrics.measures._ablation import DRAWS as DRAWS
+from grokmetrics.measures._ablation import SAMPLE as SAMPLE
+from grokmetrics.measures._ablation import ablated_accuracy as ablated_accuracy
 from grokmetrics.measures._chance import chance_concentration as chance_concentration
 from grokmetrics.measures._evaluation import accuracy_of as accuracy_of
 from grokmetrics.measures._evaluation import aligned_labels as aligned_labels

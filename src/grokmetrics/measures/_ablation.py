@@ -1,18 +1,24 @@
 """Running a model on some of the components at a site."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
 from grokmetrics._support.modules import (
+    BATCH_SIZE,
     private_copy,
 )
 from grokmetrics.bases import Basis
+from grokmetrics.measures._evaluation import accuracy_of
 from grokmetrics.measures._spectrum import drop_frequencies, keep_frequencies
 from grokmetrics.sites import Site
+from grokmetrics.tasks import Examples
 
 DRAWS = 5  # of random controls
+SAMPLE = 8192  # examples, so that an accuracy's standard error is under 0.006
 
 MatrixEdit = Callable[[Tensor, Basis], Tensor]
 
@@ -50,11 +56,31 @@ def ablate(
     rebuild, given = (drop_frequencies, drop) if keep is None else (keep_frequencies, keep)
     chosen: Any = list(given) if isinstance(given, Iterable) else given
     twin = private_copy(model)
-    table.patch(twin, site_edit(table, lambda matrix, basis: rebuild(matrix, chosen, basis=basis)))
+    table.patch(twin, _edit(table, lambda matrix, basis: rebuild(matrix, chosen, basis=basis)))
     return twin
 
 
-def site_edit(site: Site, rebuild: MatrixEdit) -> Callable[[Tensor], Tensor]:
+def ablated_accuracy(
+    model: nn.Module,
+    parts: Iterable[tuple[Site, MatrixEdit]],
+    examples: Examples,
+    *,
+    is_kept: bool,
+    position: int | None,
+    batch_size: int = BATCH_SIZE,
+) -> float:
+    """The accuracy while each site has only its part, or all but that. The model is put back."""
+
+    def ablated(part_of: MatrixEdit, matrix: Tensor, basis: Basis) -> Tensor:
+        return basis.ablated(matrix, part_of(matrix, basis), is_kept=is_kept)
+
+    with ExitStack() as patches:
+        for site, part_of in parts:
+            patches.enter_context(site.patched(model, _edit(site, partial(ablated, part_of))))
+        return accuracy_of(model, *examples, position, batch_size)
+
+
+def _edit(site: Site, rebuild: MatrixEdit) -> Callable[[Tensor], Tensor]:
     """Applies a function of a matrix along the axis on which a site's values split."""
 
     def edit(values: Tensor) -> Tensor:

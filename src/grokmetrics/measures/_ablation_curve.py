@@ -21,12 +21,11 @@ from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats
-from grokmetrics.measures._ablation import DRAWS, site_edit
-from grokmetrics.measures._evaluation import accuracy_of
+from grokmetrics.measures._ablation import DRAWS, SAMPLE, ablated_accuracy
 from grokmetrics.measures._spectrum import ranked
 from grokmetrics.sites import Site
+from grokmetrics.tasks import Examples
 
-_SAMPLE = 8192  # so that an accuracy's standard error is under 0.006
 _EXACT_WORK = 600_000  # examples times components
 
 
@@ -106,21 +105,24 @@ def ablation_curve(
     basis, order = _strongest_first(model, table, inputs, batch_size)
     is_exact = len(labels) * len(order) <= _EXACT_WORK if exact is None else exact
     if not is_exact and len(labels) == len(inputs):
-        sample = randomness.sample(len(labels), _SAMPLE, seed)
+        sample = randomness.sample(len(labels), SAMPLE, seed)
         inputs, labels = inputs[sample], labels[sample]
     dimensions = np.cumsum([0, *(basis.dimensions[each] for each in order)]).tolist()
 
-    def part(k: int, draw: int | None, matrix: Tensor) -> Tensor:
-        if draw is None:
-            return basis.project(matrix, order[:k])
-        return basis.control(matrix, dimensions[k], seed + draw)
+    score = partial(
+        ablated_accuracy,
+        examples=Examples(inputs, labels),
+        position=position,
+        batch_size=batch_size,
+    )
 
     def accuracy(k: int, draw: int | None, is_kept: bool) -> float:
-        def rebuilt(matrix: Tensor, _: Basis) -> Tensor:
-            return basis.ablated(matrix, part(k, draw, matrix), is_kept=is_kept)
+        def part(matrix: Tensor, basis: Basis) -> Tensor:
+            if draw is None:
+                return basis.project(matrix, order[:k])
+            return basis.control(matrix, dimensions[k], seed + draw)
 
-        with table.patched(model, site_edit(table, rebuilt)):
-            return accuracy_of(model, inputs, labels, position, batch_size)
+        return score(model, [(table, part)], is_kept=is_kept)
 
     def curves(ends: tuple[float, float], is_kept: bool) -> tuple[Floats, Floats]:
         """That of the strongest components, and those of the controls."""
@@ -198,7 +200,7 @@ def _unseen_confidence(
 def _seen_and_unseen(given: Tensor) -> tuple[Tensor, Tensor]:
     """A sample of these token sequences, and of new ones made by shuffling each position."""
     generator = randomness.generator(0)
-    picks = torch.randint(len(given), (_SAMPLE, given.shape[1]), generator=generator)
+    picks = torch.randint(len(given), (SAMPLE, given.shape[1]), generator=generator)
     hash_weights = torch.randint(2**40, given.shape[1:], generator=generator)
     mixed = given.gather(0, picks)
 

@@ -140,7 +140,7 @@ def scored_batches(
         )
     stream, labels = batches(model, inputs, batch_size), aligned_labels(model, inputs, labels)
     low, high = (end.item() for end in labels.aminmax())
-    is_skipping = low == IGNORED and not labels.is_floating_point()
+    is_skipping = low == IGNORED and not objective.is_regression
     if is_skipping:
         if high == IGNORED:
             raise ValueError(f"labels are all {IGNORED}. Pass at least one class.")

@@ -11,7 +11,7 @@ from grokmetrics.bases import Basis
 from grokmetrics.history import Floats
 from grokmetrics.measures._evaluation import scored_batches
 from grokmetrics.measures._logits import layout_and_position
-from grokmetrics.measures._objectives import Objective
+from grokmetrics.measures._objectives import IGNORED, Objective
 from grokmetrics.tasks import Task
 
 
@@ -59,29 +59,43 @@ def similarities(model: nn.Module, task: Task, subsets: Tensor) -> list[Similari
     """`logit_similarity` on several subsets of the test set, (subsets, n), in one pass."""
     basis = basis_of(task).of("answer")
     model, (layout, position) = unwrap(model), layout_and_position(model, task)
+    inputs, labels = task.test
     # Zero times anything is zero, and lies outside the group.
-    inside = torch.isin(layout.answers(task.test.labels), basis.tokens)
-    (inputs, labels), subsets = (each[inside] for each in task.test), subsets[:, inside].double()
-    order = len(basis.tokens)
-    vectors = basis.coefficients(torch.eye(basis.size))[:order]  # (coefficient, token)
+    counted = torch.isin(layout.answers(labels), basis.tokens) & (labels != IGNORED).cpu()
+    inputs, labels, subsets = inputs[counted], labels[counted], subsets[:, counted].double()
+    vectors = basis.coefficients(torch.eye(basis.size))
 
     # Over each subset's examples: the overlaps with each component, their squares, and |logits|².
     sums, squares = torch.zeros(2, len(subsets), len(basis.dimensions), dtype=torch.float64)
-    energies = torch.zeros(len(subsets), 1, dtype=torch.float64)
+    energies = torch.zeros(len(subsets), dtype=torch.float64)
     stream = scored_batches(model, inputs, labels, BATCH_SIZE, position, Objective(labels))
     with evaluating(model):
         for (logits, classes), members in zip(stream, subsets.split(BATCH_SIZE, 1), strict=True):
-            by_class = at_least_float32(logits.cpu()).T[layout.classes[basis.tokens]]
-            by_class -= by_class.mean(0)
-            waves = vectors.to(by_class.dtype)
-            terms = (waves[:, basis.tokens] @ by_class).mul_(waves[:, layout.answers(classes)])
-            overlaps = terms.new_zeros(len(basis.dimensions), len(classes))
-            overlaps = float64(overlaps.index_add_(0, basis.component_of[:order], terms)).T
+            by_element = at_least_float32(logits.cpu()).T[layout.classes[basis.tokens]]
+            overlaps, energy = _overlaps(by_element, layout.answers(classes), basis, vectors)
             sums += members @ overlaps
             squares += members @ overlaps.square()
-            energies += members @ float64(by_class.square_().sum(0))[:, None]
-    counts = subsets.sum(1, keepdim=True)
-    norms = (energies * counts * torch.tensor(basis.dimensions) / order).sqrt().clamp_min(1e-30)
-    cosines, errors = sums / norms, (squares - sums**2 / counts).clamp_min(0).sqrt() / norms
+            energies += members @ energy
+    counts, shares = subsets.sum(1), torch.tensor(basis.dimensions) / len(basis.tokens)
+    norms = ((energies * counts)[:, None] * shares).sqrt().clamp_min(1e-30)
+    cosines, errors = (
+        sums / norms,
+        (squares - sums**2 / counts[:, None]).clamp_min(0).sqrt() / norms,
+    )
     cosines[:, 0] = 0
     return list(map(Similarity, cosines.numpy(), errors.numpy()))
+
+
+def _overlaps(
+    logits: Tensor, answers: Tensor, basis: Basis, vectors: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each example's `centered logits · P[answer]`, (n, components), and `|centered logits|²`.
+
+    The logits are (elements, n), and the basis's vectors (coefficient, token).
+    """
+    order = len(basis.tokens)
+    centered, vectors = logits - logits.mean(0), vectors[:order].to(logits.dtype)
+    terms = (vectors[:, basis.tokens] @ centered).mul_(vectors[:, answers])
+    overlaps = terms.new_zeros(len(basis.dimensions), len(answers))
+    overlaps.index_add_(0, basis.component_of[:order], terms)
+    return float64(overlaps).T, float64(centered.square_().sum(0))

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear, relu_layer
-from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
+from grokmetrics.models._pairs import PairModel, are_stock, pair_rows
 
 
 class EmbeddingMLP(PairModel):
@@ -39,14 +39,16 @@ class EmbeddingMLP(PairModel):
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
         rows = pair_rows(inputs, self.modulus)
-        if not are_untouched(self.embed, self.hidden) or self.hidden.bias is None:
+        has_tables = are_stock(nn.Embedding, self.embed) and are_stock(nn.Linear, self.hidden)
+        has_stock_readout = are_stock(nn.Linear, self.readout)
+        if not has_tables or self.hidden.bias is None:
             hidden = self.hidden(self.embed(inputs.long()).flatten(1))
-        elif are_untouched(self.activation, self.readout):
+        elif has_stock_readout and are_stock(nn.ReLU, self.activation):
             return relu_layer(self._by_token(), rows, None, self.readout.weight, self.readout.bias)
         else:
             hidden = gather_sum(self._by_token(), rows)
         neurons = self.activation(hidden)
-        if are_untouched(self.readout):
+        if has_stock_readout:
             return linear(neurons, self.readout.weight, self.readout.bias)
         logits: Tensor = self.readout(neurons)
         return logits

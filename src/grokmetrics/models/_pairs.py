@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from grokmetrics.models._kernels import is_eager_cpu
 
-_STOCK = (nn.Linear, nn.Embedding, nn.Identity, nn.Softmax, nn.ReLU)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _OPTIONS = ("forward", "max_norm", "sparse", "scale_grad_by_freq")
 
@@ -21,15 +20,15 @@ class PairModel(nn.Module):
         pair_rows(inputs, self.modulus)
 
 
-def are_untouched(*modules: nn.Module) -> bool:
-    """Whether each is a stock module that nobody watches, so that a shortcut may pass it by."""
+def are_stock(kind: type[nn.Module], *modules: nn.Module) -> bool:
+    """Whether each is exactly of this kind and nobody watches it, so a shortcut may pass it by."""
     everywhere = vars(nn.modules.module)
-    if any(everywhere[f"_global{kind}"] for kind in _HOOKS):
+    if any(everywhere[f"_global{hooks}"] for hooks in _HOOKS):
         return False
     for module in modules:
         state = vars(module)
         has_options = state.get("padding_idx") is not None or any(map(state.get, _OPTIONS))
-        if type(module) not in _STOCK or has_options or any(state[kind] for kind in _HOOKS):
+        if type(module) is not kind or has_options or any(map(state.get, _HOOKS)):
             return False
     return True
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics.models._kernels import gather_sum, linear, relu_layer
-from grokmetrics.models._pairs import PairModel, are_untouched, pair_rows
+from grokmetrics.models._pairs import PairModel, are_stock, pair_rows
 
 
 class OneLayerTransformer(PairModel):
@@ -58,9 +58,7 @@ class OneLayerTransformer(PairModel):
     def forward(self, inputs: Tensor) -> Tensor:
         """Maps residues (n, 2) to logits (n, modulus)."""
         rows = pair_rows(inputs, self.modulus)
-        passed_by = [module for name, module in self.named_children() if name != "activation"]
-        unbiased = (self.query, self.key, self.value, self.output, self.readout)
-        if are_untouched(*passed_by) and all(layer.bias is None for layer in unbiased):
+        if self._is_as_built():
             return self._from_tables(rows)
         tokens = F.pad(inputs.long(), (0, 1), value=self.modulus)
         stream = self.embed(tokens) + self.position(torch.arange(3, device=tokens.device))
@@ -74,6 +72,19 @@ class OneLayerTransformer(PairModel):
         stream = self.residual_out(stream + self.mlp_out(self.activation(self.mlp_in(stream))))
         logits: Tensor = self.readout(stream)
         return logits
+
+    def _is_as_built(self) -> bool:
+        """Whether the shortcut may pass by every module but `activation`."""
+        unbiased = (self.query, self.key, self.value, self.output, self.readout)
+        return (
+            are_stock(nn.Embedding, self.embed, self.position)
+            and are_stock(nn.Linear, *unbiased, self.mlp_in, self.mlp_out)
+            and are_stock(nn.Softmax, self.attention)
+            and are_stock(nn.Identity, self.head_outputs, self.residual_mid, self.residual_out)
+            and self.attention.dim == -1
+            and all(layer.bias is None for layer in unbiased)
+            and all(layer.bias is not None for layer in (self.mlp_in, self.mlp_out))
+        )
 
     def _from_tables(self, operand_rows: Tensor) -> Tensor:
         embed, position, heads = self.embed.weight, self.position.weight, self.heads
@@ -99,7 +110,7 @@ class OneLayerTransformer(PairModel):
         skip = gather_sum(through(readout, readout @ self.mlp_out.bias), slots, attention)
         to_neurons = through(self.mlp_in.weight, self.mlp_in.bias)
         from_neurons = readout @ self.mlp_out.weight
-        if are_untouched(self.activation):
+        if are_stock(nn.ReLU, self.activation):
             return relu_layer(to_neurons, slots, attention, from_neurons, None) + skip
         neurons = self.activation(gather_sum(to_neurons, slots, attention))
         return linear(neurons, from_neurons) + skip
