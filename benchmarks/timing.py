@@ -32,7 +32,7 @@ def peak_memory(setup: str, work: str) -> tuple[float, float]:
 
 def duration(value: float) -> str:
     scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
-    return f"{value * scale:.3g} {unit}"
+    return f"{float(f'{value * scale:.3g}'):,g} {unit}"
 
 
 def row(work: str, baseline: str, ours: str, result: str) -> None:
