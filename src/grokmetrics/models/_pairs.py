@@ -22,11 +22,10 @@ class PairModel(nn.Module):
 
 def are_stock(kind: type[nn.Module], *modules: nn.Module) -> bool:
     """Whether each is exactly of this kind and nobody watches it, so a shortcut may pass it by."""
-    everywhere = vars(nn.modules.module)
-    if any(everywhere[f"_global{hooks}"] for hooks in _HOOKS):
+    if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
         return False
     for module in modules:
-        state = vars(module)
+        state = module.__dict__  # torch 2.6 cannot compile vars()
         has_options = state.get("padding_idx") is not None or any(map(state.get, _OPTIONS))
         if type(module) is not kind or has_options or any(map(state.get, _HOOKS)):
             return False
