@@ -57,7 +57,6 @@ def main() -> None:
     # Halfway through, the run has not generalized, so there is something to forecast.
     unfinished = [history.until(len(history) // 2) for history in histories]
     for analyze in (gm.forecast, gm.stopping_advice):
-        analyze(unfinished[0])  # the first call imports SciPy
         label = f"`{analyze.__name__}`, 50k then 500k rows"
         tenfold(label, *(partial(analyze, history) for history in unfinished))
     tenfold("`Report`, 0.1M then 1M rows", *(partial(page, history) for history in histories))

@@ -45,7 +45,9 @@ def _readings(
     """The tokens come first on either axis, and up to two others such as "=" may follow."""
     for axis, length in enumerate(weight.shape):
         plausible = range(max(length - 2, 5), min(length, _MAX_TOKENS) + 1)
-        for size in plausible if modulus is None else [modulus] * (modulus <= length):
+        for size in plausible if modulus is None else [modulus]:
+            if size > length:
+                continue
             rows = weight.movedim(axis, 0)[:size].float()
             width = _effective_width(rows)
             for each in _waves(size) if basis is None else [basis]:

@@ -1,6 +1,7 @@
 """The progress measures of Nanda et al. (2023)."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -149,9 +150,13 @@ class _Split:
         spreads = zip(ControlledScore.extras, controls.std(0, correction=0).tolist(), strict=True)
         return ControlledScore(*scores.tolist(), *controls.mean(0).tolist(), **dict(spreads))
 
+    @cached_property
+    def _constant(self) -> Tensor:
+        return self._basis.project(self._means, [0])
+
     def restricted(self, part: Tensor) -> Tensor:
         """The total loss and hits with only this part (answers, classes), and the constant."""
-        kept = float64(part + self._basis.project(self._means, [0]))
+        kept = float64(part + self._constant)
         answers, labels = self._answers.to(kept.device), self._labels.to(kept.device)
         loss = -kept.log_softmax(1).take(answers * kept.shape[1] + labels).sum()
         return torch.stack([loss, (kept.argmax(1).take(answers) == labels).sum()])
