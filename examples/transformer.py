@@ -57,7 +57,9 @@ def show(results: gm.SweepResults, out: Path) -> None:
     curves = {}
     for name, history in runs.items():
         last, times = history.row(-1), gm.grokking_times(history)
-        curve = AblationCurve(*(history[f"train_ablation_{f}"][-1] for f in AblationCurve._fields))
+        curve = AblationCurve(
+            *(history[f"train_ablation_{f}"][-1] for f in AblationCurve._fields[:4])
+        )
         curves[name] = curve
         print(
             f"{name}: memorized {times.memorized}, generalized {times.generalized}; at the end "

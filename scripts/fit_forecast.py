@@ -1,4 +1,4 @@
-"""Fits every constant in src/grokmetrics/analysis/forecast.json, on the calibration runs alone."""
+"""Fits every constant in the package's forecast.json, on the calibration runs alone."""
 
 import json
 from pathlib import Path
@@ -9,11 +9,14 @@ import torch
 from torch.nn.functional import logsigmoid
 
 import grokmetrics as gm
-from grokmetrics.analysis import _estimate, _signals, _stopping, _study
+from grokmetrics.analysis._future import estimate as _estimate
+from grokmetrics.analysis._future import signals as _signals
+from grokmetrics.analysis._future import stopping as _stopping
+from grokmetrics.analysis._future import study as _study
 
 MOMENTS = np.array([0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.37, 0.45, 0.55, 0.65, 0.75, 0.87])
 ASKED_AT = np.array([0.2, 1 / 3, 0.5, 0.6, 0.8])
-BENDS = {"margin score": 4, "test accuracy and loss": 8, "test score": 4, "test loss": 4}
+HIDDEN_UNITS = {"margin score": 4, "test accuracy and loss": 8, "test score": 4, "test loss": 4}
 LOST = 0.025  # the share of late runs that the advice may lose, and the highest bar it may have
 RIDGE, STARTS = 4e-3, 4
 TARGET = Path(_estimate.__file__).with_name("forecast.json")
@@ -53,16 +56,16 @@ def examples(runs: list[Run], source: str) -> tuple[np.ndarray, np.ndarray, np.n
 
 
 def likeliest(
-    x: torch.Tensor, y: torch.Tensor, is_finished: torch.Tensor, bends: int, seed: int
+    x: torch.Tensor, y: torch.Tensor, is_finished: torch.Tensor, hidden_units: int, seed: int
 ) -> dict:
     """Maximum likelihood. A run that ended first either never generalizes, or does so later."""
     torch.manual_seed(seed)
     fit = {
         "linear": torch.zeros(x.shape[1], 3),
         "bias": torch.zeros(3),
-        "hidden": torch.randn(x.shape[1], bends) / x.shape[1] ** 0.5,
-        "hidden_bias": torch.zeros(bends),
-        "output": torch.randn(bends, 3) / 10,
+        "hidden": torch.randn(x.shape[1], hidden_units) / x.shape[1] ** 0.5,
+        "hidden_bias": torch.zeros(hidden_units),
+        "output": torch.randn(hidden_units, 3) / 10,
     }
     free = [each.requires_grad_() for each in fit.values() if each.numel()]
     optimizer = torch.optim.LBFGS(free, max_iter=120, line_search_fn="strong_wolfe")
@@ -89,9 +92,10 @@ def fitted(runs: list[Run], source: str) -> dict:
     inputs, remaining, is_finished = examples(runs, source)
     mean, scale = inputs.mean(0), inputs.std(0) + 1e-3
     x, y = (torch.tensor(each).float() for each in ((inputs - mean) / scale, remaining))
-    seeds = range(STARTS if source in BENDS else 1)
+    seeds = range(STARTS if source in HIDDEN_UNITS else 1)
     fits = [
-        likeliest(x, y, torch.tensor(is_finished), BENDS.get(source, 0), seed) for seed in seeds
+        likeliest(x, y, torch.tensor(is_finished), HIDDEN_UNITS.get(source, 0), seed)
+        for seed in seeds
     ]
     return {
         **{name: np.mean([each[name] for each in fits], 0) for name in ("linear", "bias")},

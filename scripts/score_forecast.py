@@ -194,9 +194,7 @@ def score_losses(entries: list[Entry]) -> None:
 def score_table_or_rule(entries: list[Entry]) -> None:
     verdicts, counts = ("rule", "mixed", "table", "undetermined"), Counter()
     for last in (each.history.row(-1) for each in entries if "ablation_keep" in each.history):
-        curve = AblationCurve(
-            **{n: last[f"ablation_{n}"] for n in (*AblationCurve._fields, "unseen_confidence")}
-        )
+        curve = AblationCurve(**{n: last[f"ablation_{n}"] for n in AblationCurve._fields})
         test = last["test_accuracy"]
         truth = "90% or more" if test >= 0.9 else "under 10%" if test < 0.1 else "between"
         counts[truth, gm.table_or_rule(curve).verdict] += 1

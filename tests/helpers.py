@@ -5,8 +5,11 @@ import torch
 from torch import nn
 
 import grokmetrics as gm
+from grokmetrics.analysis import GrokkingTimes
 
 FSDP_RUNS_ON_CPU = hasattr(torch.cpu.Stream, "record_event")  # not yet in torch 2.6
+STEPS = np.arange(0, 10_001, 100)
+FITTED = np.where(STEPS >= 100, 1.0, 0)
 
 
 def plain_mlp(model):
@@ -72,3 +75,24 @@ def as_sentences(task):
         return torch.stack([a, a * 0, b, a * 0 + 1], 1), labels + 2
 
     return gm.Task(spelled(*task.train), spelled(*task.test))
+
+
+def from_corners(steps=STEPS, **curves):
+    """Each curve is a list of corners (step, value)."""
+    columns = {name: np.interp(steps, *zip(*each, strict=True)) for name, each in curves.items()}
+    return gm.History(
+        {"step": int(step), **{name: float(v[i]) for name, v in columns.items()}}
+        for i, step in enumerate(steps)
+    )
+
+
+def accuracies(test, train=1.0):
+    return history_of(range(0, 100 * len(test), 100), train_accuracy=train, test_accuracy=test)
+
+
+def said(history, **options):
+    return " ".join(gm.Report(history, **options).findings["run"])
+
+
+def timed(steps, end=np.inf):
+    return [GrokkingTimes(0, int(s) if s <= end else None, None, int(min(s, end))) for s in steps]

@@ -1,5 +1,6 @@
 """Whatever is edited between two runs on stored work, the second is a fresh run or is refused."""
 
+import linecache
 import os
 import runpy
 import shutil
@@ -239,6 +240,20 @@ SWEPT = {
     "def run(): return H(args.lr)",
     "singledispatch": "import functools\nf = functools.singledispatch(lambda x: 0)\n"
     "f.register(int, lambda x: 1)\ndef run(): return H(f(0))",
+    "a decorator's argument": "import torch\nAMP = 1 % 2 > 0\n"
+    "@torch.autocast('cpu', enabled=AMP)\ndef run(): return H(torch.is_autocast_enabled('cpu'))",
+    "a read-only mapping": "import types\nC = types.MappingProxyType({'lr': 1})\n"
+    "def run(): return H(C['lr'])",
+    "a config that raises KeyError": "class C(dict):\n __getattr__ = dict.__getitem__\n"
+    "c = C(lr=1)\ndef run(): return H(c.lr)",
+    "a config that wraps a dict": "class C:\n def __init__(s, **d): s.d = d\n"
+    " def __getattr__(s, k): return s.d[k]\nc = C(lr=1)\ndef run(): return H(c.lr)",
+    "a config that forbids pickling": "class C:\n def __reduce__(s): raise KeyError\n"
+    "c = C(); c.lr = 1\ndef run(): return H(c.lr)",
+    "an archive": "import io, numpy as np\nf = io.BytesIO(); np.savez(f, x=1); f.seek(0)\n"
+    "D = np.load(f)\ndef run(): return H(D['x'])",
+    "a global that a comprehension shadows": "k = 1\n"
+    "def run(): return H(sum([k for k in (7, 8)]) + k)",
     "a decorated __call__": "import torch\nclass A:\n @torch.no_grad()\n"
     " def __call__(s): return 1\n"
     "def run(): return H(A()())",
@@ -247,7 +262,9 @@ SWEPT = {
 
 def sweep_of(source, folder, setting=None):
     scope = {"__name__": "__main__", "H": lambda y: gm.History([{"step": 0, "y": y}])}
-    exec(source, scope)
+    cell = f"<cell {hash(source)}>"  # kept as a notebook keeps it
+    linecache.cache[cell] = len(source), None, source.splitlines(keepends=True), cell
+    exec(compile(source, cell, "exec"), scope)
     with ThreadPoolExecutor(1) as thread:
         return gm.sweep(scope["run"], [setting or {}], directory=folder, executor=thread).histories
 
@@ -271,6 +288,66 @@ def run(config):
     config.write_text("2")
     with pytest.raises(ValueError, match="config was"):
         sweep_of(*arguments)
+
+
+@pytest.mark.parametrize(
+    "path",
+    ['DATA / "x.txt"', 'DATA.parent / "data" / "x.txt"', 'f"{DATA}/x.txt"', 'ROOT / "data/x.txt"'],
+)
+def test_a_file_whose_path_is_joined_from_pieces_counts(tmp_path, path):
+    (tmp_path / "data").mkdir(), (tmp_path / "data/x.txt").write_text("1")
+    source = f"import pathlib\nROOT = pathlib.Path({str(tmp_path)!r})\nDATA = ROOT / 'data'\n"
+    source += f"def run(): return H(float(pathlib.Path({path}).read_text()))"
+    assert sweep_of(source, tmp_path / "sweep") == sweep_of(source, tmp_path / "sweep")
+    (tmp_path / "data/x.txt").write_text("2")
+    with pytest.raises(ValueError, match="x.txt was"):
+        sweep_of(source, tmp_path / "sweep")
+
+
+def test_only_the_environment_variables_that_are_read_count(tmp_path, monkeypatch):
+    source = "from os import environ\ndef run():\n environ['SET_HERE'] = '5'\n"
+    source += " return H(int(environ['LR']))"
+    for name in ("LR", "SLURM_JOB_ID", "SET_HERE"):
+        monkeypatch.setenv(name, "1")
+    first = sweep_of(source, tmp_path)
+    monkeypatch.setenv("SLURM_JOB_ID", "2")
+    assert sweep_of(source, tmp_path) == first
+    monkeypatch.setenv("LR", "2")
+    with pytest.raises(ValueError, match="LR"):
+        sweep_of(source, tmp_path)
+
+
+def test_a_comment_above_a_dataclass_is_harmless(tmp_path):
+    source = "import dataclasses\n@dataclasses.dataclass\nclass C:\n lr: float = 1\n"
+    source += "def run(): return H(C().lr)"
+    assert sweep_of(source, tmp_path) == sweep_of(f"# moved\n\n{source}", tmp_path)
+
+
+def test_a_measure_with_a_comprehension_counts(tmp_path):
+    def run(measure):
+        torch.manual_seed(0)
+        model = gm.EmbeddingMLP(5, embed_dim=2, hidden_dim=2)
+        options = {"tracker": gm.Tracker(model, measures={"m": measure}), "progress": False}
+        optimizer, task = torch.optim.SGD(model.parameters()), gm.modular_addition(5)
+        gm.train(model, optimizer, task, steps=1, checkpoint=tmp_path / "run.pt", **options)
+
+    run(lambda model: [weight.max().item() for weight in [model.embed.weight]])
+    with pytest.raises(ValueError, match="the measure m was"):
+        run(lambda model: [weight.min().item() for weight in [model.embed.weight]])
+
+
+def test_what_cannot_be_described_runs_and_is_never_taken_for_the_same(tmp_path):
+    source = "DEEP = []\nfor _ in range(10**5): DEEP = [DEEP, 0]\ndef run(): return H(len(DEEP))"
+    assert sweep_of(source, tmp_path)[0]["y"] == 2
+    with pytest.raises(ValueError, match="DEEP was"):
+        sweep_of(source, tmp_path)
+
+
+def test_nothing_is_described_where_nothing_is_stored_or_sent():
+    source = (
+        "class C:\n def __reduce__(s): raise SystemExit\nc = C()\ndef run(): return H(c is None)"
+    )
+    assert sweep_of(source, None)[0]["y"] == 0
 
 
 @pytest.mark.slow

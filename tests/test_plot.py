@@ -78,3 +78,15 @@ def test_runs_are_taken_in_every_form():
         assert len(gm.Report(runs).findings) == 1
         assert (len(gm.plot.history(runs).lines), len(gm.plot.compare(runs).lines)) == (2, 1)
     assert len(gm.plot.history(iter([history, history])).lines) == 2
+
+
+@pytest.mark.parametrize("operation", ["multiply", "divide"])
+def test_a_table_is_drawn_alike_in_token_order_and_in_its_short_form(operation):
+    task, model = gm.modular_task(operation, 13), gm.EmbeddingMLP(13)
+    table = gm.EmbeddingTable("embed.weight", 13, basis=task.basis)
+    short, whole = (
+        [bar.get_height() for bar in gm.plot.spectrum(matrix, basis=task.basis).patches]
+        for matrix in (table(model), table.read(model))
+    )
+    assert len(short) == 6
+    assert short == pytest.approx(whole)

@@ -69,7 +69,7 @@ def judge(runs: lab.Runs) -> str:
 
 def draw(runs: lab.Runs):
     figure, axes = lab.panels(2)
-    fields = gm.measures.AblationCurve._fields
+    fields = gm.measures.AblationCurve._fields[:4]
     for ax, name, split in zip(axes, runs, ["test", "train"], strict=True):
         curves = [at(runs[name], f"{split}_ablation_{field}").mean(0) for field in fields]
         gm.plot.ablation(gm.measures.AblationCurve(*curves), ax=ax)

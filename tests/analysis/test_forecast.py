@@ -1,11 +1,11 @@
+"""When a run will generalize."""
+
 import numpy as np
 import pytest
 import torch
 from helpers import history_of, made_up_run
-from scipy import stats
 
 import grokmetrics as gm
-from grokmetrics.analysis import GrokkingTimes
 
 
 @pytest.fixture(scope="module")
@@ -98,49 +98,12 @@ def test_finished_runs_of_a_study_sharpen_it():
     assert "None of the runs" in gm.forecast(history.until(6000), like=made_up_run()).reason
 
 
-def times(steps, end=np.inf):
-    return [GrokkingTimes(0, int(s) if s <= end else None, None, int(min(s, end))) for s in steps]
-
-
-def test_without_censoring_it_is_mann_whitney_and_hodges_lehmann():
-    first, second = (
-        np.array([900, 1500, 1210, 2600, 1130]),
-        np.array([2000, 3100, 2450, 5200, 1400, 4000]),
+@pytest.mark.parametrize(("train", "test"), [(0.18, 0.13), (0.7, 0.13), (0.6, 0.55)])
+def test_a_run_that_never_fitted_and_stands_still_gets_no_date(train, test):
+    steps = np.arange(0, 500_001, 1000)
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, len(steps)))
+    found = gm.forecast(
+        history_of(steps, train_accuracy=train + noise[0], test_accuracy=test + noise[1])
     )
-    found, ratios = (
-        gm.compare_times(times(first), times(second)),
-        np.sort((first[:, None] / second).ravel()),
-    )
-    assert found.p_value == pytest.approx(stats.mannwhitneyu(first, second, method="exact").pvalue)
-    assert found.ratio == pytest.approx(np.sqrt(ratios[14] * ratios[15]))
-    assert (found.low, found.high) == pytest.approx((ratios[3], ratios[-4]))  # the table's U is 3
-    assert gm.compare_times(times(second), times(first)).ratio == pytest.approx(1 / found.ratio)
-
-
-def test_the_interval_covers_under_censoring():
-    draws = 1000 * np.random.default_rng(0).lognormal(0, 0.4, (60, 2, 5))
-    found = [gm.compare_times(times(a, 2500), times(2 * b, 2500)) for a, b in draws]
-    assert np.mean([each.low <= 0.5 <= each.high for each in found]) >= 0.93
-    assert np.median([each.ratio for each in found if each.ratio]) == pytest.approx(0.5, rel=0.1)
-
-
-def test_few_seeds_and_unfinished_conditions_claim_no_more_than_they_show():
-    for seeds in (1, 3):
-        few = gm.compare_times(times([1000] * seeds), times([9000] * seeds))
-        assert few.p_value >= 0.1
-        assert "not clearly" in str(few)
-    never = gm.compare_times(times([900, 1000, 1100, 1200, 1300]), times([np.inf] * 5, 5000))
-    assert (never.ratio, never.low) == (None, 0)
-    assert never.high < 0.3
-    assert never.p_value < 0.01
-    assert gm.compare_times(times([np.inf] * 5, 5000), times([np.inf] * 5, 900)).p_value == 1
-
-
-def test_time_can_be_any_column():
-    def runs(pace):
-        return [
-            history_of([0, s], test_accuracy=[0, 1], seconds=[0, pace * s]) for s in (90, 100, 110)
-        ]
-
-    assert gm.compare_times(runs(3), runs(1)).ratio == pytest.approx(1)
-    assert gm.compare_times(runs(3), runs(1), clock="seconds").ratio == pytest.approx(3)
+    assert found.step is None
+    assert "never fitted" in found.reason

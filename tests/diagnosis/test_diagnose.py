@@ -102,7 +102,7 @@ def test_a_regression_gets_what_needs_no_classes():
     inputs = torch.randn(200, 3)
     task = gm.Task(*((x, x.sum(1)) for x in inputs.chunk(2)))
     found = gm.diagnose(trained(nn.Linear(3, 1), task, 200, 0.05), task)
-    assert "generalizes: its squared error" in text(found)
+    assert "generalizes: its loss" in text(found)
     assert len(gm.plot.diagnosis(found).axes) == 1
 
 

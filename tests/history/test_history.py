@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import grokmetrics as gm
@@ -104,5 +104,47 @@ def test_a_refused_append_or_save_changes_nothing(tmp_path):
 
 
 def test_a_missing_column_lists_those_found():
-    with pytest.raises(KeyError, match="It has 'val_acc'"):
-        gm.History([{"step": 0, "val_acc": 1}])["test_accuracy"]
+    with pytest.raises(KeyError, match="It has 'top1'"):
+        gm.History([{"step": 0, "top1": 1}])["test_accuracy"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+@settings(max_examples=150)
+@given(
+    names=st.lists(
+        st.text(min_size=1).filter(lambda name: name.strip() and name != "step")
+        | st.sampled_from(
+            ["λ", "Δw", " x ", "Step", "epoch", "total_flos", "Test Loss", "_runtime", "5"]
+        ),
+        min_size=1,
+        max_size=4,
+        unique=True,
+    )
+)
+def test_any_names_come_back_as_they_were(tmp_path_factory, suffix, names):
+    path = tmp_path_factory.getbasetemp() / f"names{suffix}"
+    rows = [{"step": step, **dict.fromkeys(names[: step + 1], step / 7)} for step in range(5)]
+    gm.History(rows).save(path)
+    assert list(gm.History.load(path)) == rows
+
+
+@pytest.mark.parametrize("name", ["λ", "Δw", "größe", "損失"])
+def test_a_resumed_tracker_keeps_one_column_for_a_name(tmp_path, name):
+    for step, resume in ((100, False), (200, True)):
+        tracker = gm.Tracker(torch.nn.Linear(1, 1), path=tmp_path / "log.csv", resume=resume)
+        tracker.record(step, **{name: 1})
+    assert gm.History.load(tmp_path / "log.csv").series(name)[0].tolist() == [100, 200]
+
+
+@pytest.mark.parametrize("values", [[0.1, 0.99], [10, 99]])
+@pytest.mark.parametrize("is_appended", [False, True])
+def test_the_standard_names_find_a_column_in_memory_as_in_a_file(tmp_path, values, is_appended):
+    history = gm.History(
+        [{"step": step, "val_acc": value} for step, value in enumerate(values[: 2 - is_appended])]
+    )
+    assert "test_accuracy" in history
+    history.append(1, val_acc=values[1])
+    history.save(tmp_path / "a.csv")
+    for each in (history, gm.History.load(tmp_path / "a.csv")):
+        assert each["test_accuracy"].tolist() == [0.1, 0.99]
+        assert gm.grokking_times(each).generalized == 1

@@ -71,11 +71,11 @@ def test_reads_the_same_as_a_clean_file(load, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("epoch,loss\n1,2\n", "no step column among 'epoch', 'loss'"),
+        ("t,loss\n1,2\n", "no step column among 't', 'loss'"),
         ("", "no step column"),
         ("step;loss\n1.000;2\n", "thousands separator"),
         ("step;loss\n1;0,5\n2;0.5\n", "Line 3 has '0.5'"),
-        ("step,loss\n1,0,5\n", "Line 2 has 3 cells"),
+        ("step,loss\n1,0,5\n", "Line 2 has more cells"),
         ("step,loss\n1,2\n2,#DIV/0!\n", "Line 3 has '#DIV/0!'"),
         ("step,loss\n1,2\nTotal,2\n", "Line 3 has 'Total' for its step"),
         ("step,loss\n1,2\n,3\n", 'Line 3 has a value of "loss" but no step'),
@@ -128,8 +128,7 @@ def wandb_chart(*runs):
 def test_wandb_exports(load):
     history = load(wandb_chart("calm - sea-1"), columns={"val/acc": "test_accuracy"})
     assert list(history) == [{"step": 100, "test_accuracy": 0.5}]
-    with pytest.raises(ValueError, match="several runs"):
-        load(wandb_chart("a", "b"))
+    assert list(gm.Report(load(wandb_chart("a", "b"))).findings) == ["a", "b"]
     assert (
         load(wandb_chart("a", "b"), columns={"b - val/acc": "test_accuracy"})["test_accuracy"]
         == 0.75

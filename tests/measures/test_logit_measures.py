@@ -141,3 +141,19 @@ def test_symmetricity_is_the_cosine_between_the_operands_weights(names):
     assert measures.gradient_symmetricity(model, gm.EmbeddingTable(names, 5)) == pytest.approx(0.6)
     assert torch.equal(state, torch.get_rng_state())
     assert model.a.weight.grad is None
+
+
+@pytest.mark.parametrize("kind", ["relabeled", "multiply"])
+def test_circularity_is_taken_in_the_tasks_order(kind):
+    order = torch.randperm(13)
+    task = gm.group_task(order[(order.argsort()[:, None] + order.argsort()) % 13])
+    task = task if kind == "relabeled" else gm.modular_task("multiply", 13)
+    tokens = order if kind == "relabeled" else torch.tensor([pow(2, k, 13) for k in range(12)])
+    model, angles = (
+        gm.EmbeddingMLP(13, embed_dim=2),
+        2 * torch.pi * torch.arange(len(tokens)) / len(tokens),
+    )
+    model.embed.weight.data[tokens] = torch.stack([angles.cos(), angles.sin()], 1)
+    for basis in ("plain", task.basis):
+        table = gm.EmbeddingTable("embed.weight", 13, basis=basis)
+        assert gm.measures.clock_or_pizza(model, table, task).circularity == pytest.approx(1)

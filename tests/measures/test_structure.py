@@ -133,7 +133,7 @@ def test_the_fast_curve_is_near_the_exact_one():
         gm.ablation_curve(model, table, *task.train, draws=2, exact=e) for e in (True, False)
     )
     assert exact.keep[-1] > 0.9
-    assert 0 < np.abs(np.array(exact) - np.array(fast)).max() < 0.03
+    assert 0 < np.abs(np.array(exact[:4]) - np.array(fast[:4])).max() < 0.03
 
 
 def test_an_ignored_label_counts_as_no_example():

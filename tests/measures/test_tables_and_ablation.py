@@ -174,9 +174,8 @@ def test_evaluate_matches_the_naive_formulas_in_bounded_batches(wrap, position):
         np.mean(np.array(margins) > 0),
         np.mean(margins),
     )
-    assert gm.evaluate(model, logits, labels, batch_size=16, position=position) == pytest.approx(
-        expected
-    )
+    found = gm.evaluate(model, logits, labels, batch_size=16, position=position)
+    assert (found.loss, found.accuracy, found.margin) == pytest.approx(expected)
     assert max(model.sizes) == 16
 
 

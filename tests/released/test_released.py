@@ -2,6 +2,8 @@
 
 import runpy
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +17,7 @@ HERE = Path(__file__).parent
 WRITER = runpy.run_path(str(HERE / "write_fixtures.py"))
 
 
-@pytest.fixture(params=["e2ad295"])
+@pytest.fixture(params=["e2ad295", "dbb7d9a"])
 def folder(request, tmp_path):
     return shutil.copytree(HERE / request.param, tmp_path / "copy")
 
@@ -36,6 +38,7 @@ def test_a_trackers_state_takes_its_log_over(folder):
     assert gm.History.load(folder / "log.csv").steps.tolist() == [0, 5, 10, 100]
 
 
+@pytest.mark.parametrize("folder", ["e2ad295"], indirect=True)
 def test_a_sweep_opens_and_goes_on_under_its_version(folder):
     def sweep(**options):
         with ThreadPoolExecutor(1) as thread:
@@ -54,14 +57,30 @@ def test_a_sweep_opens_and_goes_on_under_its_version(folder):
 def test_an_unfinished_checkpoint_resumes_as_its_own_experiment_only(folder, caplog):
     options = {"checkpoint": folder / "unfinished.pt", "path": folder / "log.csv"}
     for change, part in (
-        ({"seed": 1}, "weight_norm"),
+        ({"seed": 1}, "weight"),
         ({"lr": 1}, "lr"),
-        ({"data_seed": 1}, "step 0"),
+        ({"data_seed": 1}, "step 0|data"),
     ):
-        with pytest.raises(ValueError, match=f"another run.*{part}"):
+        with pytest.raises(ValueError, match=f"another run.*({part})"):
             WRITER["experiment"](20, **options, **change)
     for steps in (20, 30):
         resumed, whole = WRITER["experiment"](steps, **options), WRITER["experiment"](steps)
         for name in gm.History.load(HERE / "e2ad295/log.csv").columns:
             assert resumed.history[name] == pytest.approx(whole.history[name], rel=1e-4)
     assert "at step 10" in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["dbb7d9a"], indirect=True)
+def test_a_study_whose_code_was_described_goes_on_unasked(folder):
+    def study(*arguments):
+        command = [sys.executable, HERE / "study.py", *arguments]
+        return subprocess.run(command, cwd=folder, text=True, capture_output=True).stderr
+
+    assert [row["y"] for row in gm.SweepResults.load(folder / "sweep").table()] == [0.5, 1]
+    stored = gm.SweepResults.load(folder / "study").histories
+    assert "args.lr was 0.01 and is 0.02" in study("--lr", "0.02")
+    assert "Resumed study.pt at step 10" in study("--steps", "20", "--seeds", "3")
+    assert gm.SweepResults.load(folder / "study").histories[:-1] == stored
+    resumed, whole = (gm.History.load(folder / name) for name in ("resumed.csv", "whole.csv"))
+    assert list(resumed) == [pytest.approx(row, rel=1e-4) for row in whole]
+    assert b"gelu" not in (folder / "study.pt").read_bytes()

@@ -93,3 +93,49 @@ def test_every_submodule_of_our_models_behaves_as_its_class_promises(network):
     prune.l1_unstructured(model.embed, "weight", amount=1.0)
     model.embed.weight_orig.data += 1
     assert_close(model(INPUTS).std(0).max().item(), 0.0)
+
+
+def test_a_convolutions_axis_is_asked_for():
+    model, images = nn.Sequential(nn.Conv2d(1, 3, 1)), torch.randn(2, 1, 4, 4)
+    with pytest.raises(ValueError, match="axis=1"):
+        gm.ablate(model, gm.Activations("0"), drop=[0])(images)
+    outputs = gm.ablate(model, gm.Activations("0", axis=1), drop=[0])(images)
+    assert torch.equal(outputs[:, 1:], model(images)[:, 1:])
+    assert not outputs[:, 0].any()
+
+
+@pytest.mark.parametrize("name", ["self_attn.out_proj", "spare"])
+@pytest.mark.parametrize("of", ["input", "output"])
+def test_a_patch_that_never_fires_is_an_error(name, of):
+    model, inputs = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), torch.randn(4, 3, 8)
+    model.spare, site = nn.Linear(8, 8), gm.Activations(name, of=of)
+    with pytest.raises(ValueError, match="never passed through"):
+        gm.ablate(model, site, drop=[0])(inputs)
+    with (
+        pytest.raises(ValueError, match="never passed through"),
+        site.patched(model, torch.zeros_like),
+    ):
+        model.forward(inputs)
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
+
+
+def test_a_call_that_never_comes_or_a_table_that_is_never_read_is_an_error():
+    model = small_mlp()
+    model.spare = nn.Embedding(11, 3)
+    with pytest.raises(ValueError, match="call 1"):
+        gm.evaluate(gm.ablate(model, gm.Activations("hidden", call=1), drop=[0]), *TASK.test)
+    with pytest.raises(ValueError, match="do not depend on"):
+        gm.ablation_curve(model, gm.EmbeddingTable("spare.weight", 11), *TASK.test)
+    with pytest.raises(ValueError, match="never passed through spare"):
+        gm.measures.activation_sparsity(model, INPUTS, layers=["hidden", "spare"])
+
+
+@pytest.mark.parametrize("form", [torch.as_tensor, np.asarray, torch.Tensor.tolist])
+def test_a_mask_chooses_the_components_where_it_is_true(form):
+    model, site = nn.Sequential(nn.Identity()), gm.Activations("0")
+    mask = torch.arange(10) >= 6
+    assert torch.equal(gm.ablate(model, site, drop=form(mask))(torch.ones(1, 10))[0] == 0, mask)
+    with pytest.raises(ValueError, match="mask has 9 entries"):
+        gm.ablate(model, site, keep=form(mask[1:]))(torch.ones(1, 10))
+    with pytest.raises(TypeError, match="Each of rows"):
+        gm.EmbeddingTable("weight", 2, rows=form(mask[5:7]))

@@ -81,7 +81,14 @@ def test_a_regression_trains_as_a_plain_loop_does_and_has_no_accuracy(outputs, s
         (loss := F.mse_loss(plain(inputs).view(shape), targets)).backward()
         optimizer.step()
     assert history["train_loss"][-1] == pytest.approx(loss.item())
-    assert history.columns == ["train_loss", "test_loss", "weight_norm", "other_loss"]
+    assert {name.removesuffix("_loss") for name in history.columns} == {
+        "train",
+        "test",
+        "test_chance",
+        "weight_norm",
+        "other",
+        "other_chance",
+    }
 
 
 def test_one_logit_models_train_alone_and_stacked():

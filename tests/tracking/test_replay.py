@@ -116,3 +116,32 @@ def test_a_deeper_network_is_not_passed_over_for_its_loss(tmp_path, nest):
     losses = {"loss": torch.tensor(0.25), "losses": [torch.tensor(1.0)]}
     torch.save(nest({"w": torch.ones(3, 3)}) | losses, tmp_path / "1.pt")
     assert gm.replay(tmp_path)["weight_norm"] == 3
+
+
+def test_weights_that_transformers_saves_under_other_names_are_found(tmp_path, capsys):
+    transformers = pytest.importorskip("transformers")
+    from grokmetrics.cli import main
+
+    sizes = {"vocab_size": 50, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    saved, fresh, deeper = (
+        transformers.GPTNeoXForCausalLM(transformers.GPTNeoXConfig(**sizes, num_hidden_layers=n))
+        for n in (1, 1, 2)
+    )
+    saved.save_pretrained(folder := tmp_path / "checkpoint-7", max_shard_size="5KB")
+    assert gm.replay(tmp_path, fresh)["weight_norm"] == pytest.approx(gm.weight_norm(saved))
+    with pytest.raises(ValueError, match="lacks the model's"):
+        gm.replay(tmp_path, deeper)
+    main(["inspect", str(folder / "model.safetensors.index.json")])
+    assert f"Norm {gm.weight_norm(saved):.6g}," in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_distributed_checkpoint_is_named_and_its_remedy_works(tmp_path):
+    from torch.distributed.checkpoint import format_utils, save
+
+    model = small_mlp()
+    save(model.state_dict(), checkpoint_id=tmp_path / "step_5")
+    with pytest.raises(ValueError, match="torch.distributed.checkpoint folder.*dcp_to_torch_save"):
+        gm.replay(tmp_path)
+    format_utils.dcp_to_torch_save(tmp_path / "step_5", tmp_path / "5.pt")
+    assert gm.replay({5: tmp_path / "5.pt"})["weight_norm"] == pytest.approx(gm.weight_norm(model))

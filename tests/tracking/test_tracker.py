@@ -57,7 +57,8 @@ def test_every_mode_is_restored_when_a_measure_raises():
 def test_values_are_untouched_between_measurements_and_no_graph_is_kept():
     model = nn.Linear(2, 2)
     tracker, loss = gm.Tracker(model, every=10), model.weight.sum()
-    tracker.record(9, train_loss=torch.empty((), device="meta"))  # reading this one would raise
+    for step in range(1, 10):
+        tracker.record(step, train_loss=torch.empty((), device="meta"))  # reading it would raise
     tracker.record(10, train_loss=loss)
     reference = weakref.ref(loss)
     del loss
@@ -246,7 +247,9 @@ def test_a_loop_that_skips_the_due_steps_is_measured_at_the_next():
     for step in range(64, 641, 64):
         due += [step] * tracker.is_due(step)
         tracker.record(step, train_loss=1.0)
-    assert tracker.history.steps.tolist() == due == [128, 256, 320, 448, 512, 640]
+    assert (
+        tracker.history.series("weight_norm")[0].tolist() == due == [128, 256, 320, 448, 512, 640]
+    )
 
 
 @pytest.mark.parametrize("logged", [range(0, 5001, 100), gm.log_spaced(5000)])
@@ -319,3 +322,34 @@ def test_evaluations_at_adjacent_steps_are_all_stored(evaluated):
     for step in range(1001):
         tracker.record(step, train_loss=1.0, test_loss=2.0 if step in evaluated else None)
     assert tracker.history.series("test_loss")[0].tolist() == evaluated
+
+
+@pytest.mark.parametrize("names", [["train_loss"], ["train_loss", "lr"], ["anything"]])
+@pytest.mark.parametrize(("stride", "rows"), [(10, 100), (1, 10)])
+def test_what_is_stored_depends_on_how_often_it_comes_and_not_on_its_name(names, stride, rows):
+    tracker = gm.Tracker(nn.Linear(2, 2))
+    for step in range(stride, 1001, stride):
+        tracker.record(step, **dict.fromkeys(names, 1.0))
+    assert len(tracker.history) == rows
+
+
+def test_a_value_that_starts_late_and_then_comes_at_every_step_is_thinned_too():
+    tracker = gm.Tracker(nn.Linear(2, 2))
+    for step in range(1, 1001):
+        tracker.record(step, loss=1.0, late=1.0 if step > 500 else None)
+    assert tracker.history.series("late")[0].tolist() == [*range(501, 533), *range(600, 1001, 100)]
+
+
+@pytest.mark.parametrize("lacking", ["measures", "embedding"])
+def test_a_tracker_restored_without_its_measures_is_refused(lacking):
+    model = nn.Embedding(11, 3)
+    options = {"measures": {"one": lambda _: 1}, "embedding": gm.EmbeddingTable("weight", 11)}
+    first = gm.Tracker(model, **options)
+    first.record(100)
+    del options[lacking]
+    second = gm.Tracker(model, **options)
+    with pytest.raises(ValueError, match="'one'|'embedding='"):
+        second.load_state_dict(first.state_dict())
+    assert not second.history
+    second.load_state_dict(first.state_dict(), strict=False)
+    assert second.history == first.history

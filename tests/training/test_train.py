@@ -1,4 +1,5 @@
 import itertools
+import random
 import signal
 import subprocess
 import sys
@@ -343,3 +344,82 @@ def test_a_models_own_counter_and_generator_resume_and_autocast_counts(tmp_path)
         train(Noisy(), steps=4, every=2, checkpoint=tmp_path / "run.pt")
     resumed = train(Noisy(), steps=4, every=2, checkpoint=tmp_path / "run.pt")
     assert resumed == train(Noisy(), steps=4, every=2)
+
+
+@pytest.mark.parametrize("operation", ["multiply", "divide"])
+def test_a_trackers_table_in_another_basis_than_the_tasks_is_refused(operation):
+    model, task = small_mlp(13), gm.modular_task(operation, 13)
+    plain, own = (gm.EmbeddingTable("embed.weight", 13, basis=each) for each in ("plain", "log"))
+    with pytest.raises(ValueError, match="basis=task.basis"):
+        train(model, data=task, steps=0, tracker=gm.Tracker(model, embedding=plain))
+    history = train(model, data=task, steps=0, tracker=gm.Tracker(model, embedding=own))
+    assert history == train(model, data=task, steps=0)
+    # The waves of 2a + 3b are those of addition, under other numbers.
+    task = gm.modular_task(lambda a, b: 2 * a + 3 * b, 13)
+    history = train(model, data=task, steps=0, tracker=gm.Tracker(model, embedding=plain))
+    assert history["wave_share"] == gm.wave_share(model.embed.weight)
+
+
+class Stateful(nn.Module):
+    """Keeps something outside its state dict, which each training step draws on and changes."""
+
+    def __init__(self, kind):
+        super().__init__()
+        self.net, self.token = small_mlp(), "hf_secret"
+        make, self.advance = STATES[kind]
+        self.state = make()
+
+    def forward(self, inputs):
+        if not self.training:
+            return self.net(inputs)
+        self.state, scale = self.advance(self.state)
+        return self.net(inputs) * scale
+
+
+STATES = {
+    "a Generator": (lambda: np.random.default_rng(0), lambda g: (g, g.random())),
+    "a RandomState": (lambda: np.random.RandomState(0), lambda g: (g, g.rand())),
+    "a Random": (lambda: random.Random(0), lambda g: (g, g.random())),
+    "a tensor": (lambda: torch.ones(11), lambda t: (t * 0.9, t)),
+    "a tensor that starts as None": (
+        lambda: None,
+        lambda t: [torch.ones(1) if t is None else t / 2] * 2,
+    ),
+    "an array": (lambda: np.ones(2, np.float32), lambda a: (a * 0.9, float(a[0]))),
+    "a flag": (lambda: False, lambda flag: (not flag, 1 + flag)),
+}
+
+
+@pytest.mark.parametrize("kind", STATES)
+def test_what_a_model_keeps_outside_its_state_dict_resumes_bit_for_bit(tmp_path, kind):
+    train(Stateful(kind), steps=3, every=3, checkpoint=tmp_path / "run.pt")
+    assert b"hf_secret" not in (tmp_path / "run.pt").read_bytes()
+    assert torch.load(tmp_path / "run.pt", weights_only=True)["step"] == 3
+    resumed = train(Stateful(kind), steps=6, every=3, checkpoint=tmp_path / "run.pt")
+    assert resumed == train(Stateful(kind), steps=6, every=3)
+
+
+@pytest.mark.parametrize("text", ["hf_secret", ["hf_secret"], {"token": "hf_secret"}])
+def test_text_on_a_model_counts_and_is_never_shown(tmp_path, text):
+    model, other = small_mlp(), small_mlp()
+    model.token, other.token = text, "hf_another"
+    train(model, steps=1, checkpoint=tmp_path / "run.pt")
+    with pytest.raises(ValueError, match="the model's token was") as caught:
+        train(other, steps=2, checkpoint=tmp_path / "run.pt")
+    assert b"hf_" not in (tmp_path / "run.pt").read_bytes() + str(caught.value).encode()
+
+
+def test_ignore_takes_whole_names_and_says_which_value_holds(tmp_path, caplog):
+    def run(steps, lr=0.1, log=1, log_scale=1, **options):
+        model = small_mlp()
+        model.LOG, model.LOG_SCALE = log, log_scale
+        optimizer = torch.optim.SGD(model.parameters(), lr)
+        train(model, optimizer, steps=steps, checkpoint=tmp_path / "run.pt", **options)
+        return optimizer.param_groups[0]["lr"]
+
+    run(1)
+    with pytest.raises(ValueError, match="LOG_SCALE was 1 and is 2"):
+        run(2, log=2, log_scale=2, ignore=["the model's LOG"])
+    assert run(2, lr=0.5, batch_size=9, ignore=["lr of group 0", "batch_size"]) == 0.1
+    assert "lr of group 0 was 0.1 and is 0.5. The checkpoint's holds" in caplog.text
+    assert "batch_size was None and is 9. The new one holds" in caplog.text

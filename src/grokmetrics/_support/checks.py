@@ -8,9 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 
+def is_flag(value: Any) -> bool:
+    """Whether it is True or False: Python's, NumPy's or torch's."""
+    return isinstance(value, bool) or str(getattr(value, "dtype", "")).endswith("bool")
+
+
 def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
     try:
-        whole = None if isinstance(value, bool) else operator.index(value)
+        whole = None if is_flag(value) else operator.index(value)
     except TypeError:
         whole = None
     if whole is not None and low <= whole and (high is None or whole <= high):

@@ -1,11 +1,11 @@
 """Reading and writing files."""
 
-import io
-import math
 import os
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,15 +26,10 @@ def refuse_pointer(path: Path) -> None:
 
 
 def text(path: Path) -> str:
-    """A file's text, in any encoding that Excel saves."""
-    from charset_normalizer import from_path
+    """A file's text: by its byte-order mark, or else UTF-8 if it is valid, or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
 
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    return str(from_path(path, cp_isolation=encodings, threshold=math.inf).best() or "")
-
-
-def text_lines(path: Path) -> list[str]:
-    return io.StringIO(text(path), newline="").readlines()
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 @contextmanager
@@ -42,12 +37,31 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Writes so that a kill leaves the old file or the new one, never half."""
     target = Path(path).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    stem = f".{zlib.crc32(os.fsencode(target.name)):08x}"
+    partial = target.with_name(f"{stem}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        _move(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+    for left_by_a_kill in target.parent.glob(f"{stem}.*.partial"):
+        with suppress(OSError):
+            left_by_a_kill.unlink()
+
+
+def _move(partial: Path, target: Path) -> None:
+    for pause in (0.01, 0.05, 0.2, None):
+        try:
+            partial.replace(target)
+            return
+        except FileNotFoundError:
+            if not target.exists():
+                raise
+            return  # another process saved the same file meanwhile, and cleared ours away
+        except PermissionError:  # on Windows, while a virus scanner or a viewer has it open
+            if pause is None:
+                raise
+            time.sleep(pause)

@@ -1,12 +1,14 @@
 """Looking into a user's model without disturbing it."""
 
 import copy
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor, is_sharded
@@ -48,6 +50,16 @@ def trainable(optimizer: torch.optim.Optimizer) -> list[Tensor]:
     return [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
 
 
+def hooks_on(owner: object) -> list[Any]:
+    """The hooks that a module or an optimizer calls in a training step."""
+    return [
+        hook
+        for name, hooks in vars(owner).items()
+        if name.endswith("_hooks") and any(word in name for word in ("forward", "backward", "step"))
+        for hook in hooks.values()
+    ]
+
+
 def device_of(model: nn.Module, default: torch.device) -> torch.device:
     return next((parameter.device for parameter in model.parameters()), default)
 
@@ -65,38 +77,43 @@ def batches(model: nn.Module, inputs: Array, batch_size: int = BATCH_SIZE) -> It
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode without gradients. Each submodule then gets its own mode back."""
     modes = [(module, module.training) for module in model.modules()]
+    caches_casts = torch.is_autocast_cache_enabled()
     try:
+        # Cached casts may be of older weights, and ours would have no gradient for training.
+        torch.set_autocast_cache_enabled(False)
         model.eval()
         with torch.no_grad():
             yield
     finally:
+        torch.set_autocast_cache_enabled(caches_casts)
         # Through train(), which modules may override; parents come first, so children win.
         for module, training in modes:
             if module.training != training:
                 module.train(training)
 
 
-def logits_of(output: Any, position: int | None = None) -> Tensor:
-    """The logits in a tensor, a tuple that starts with them, a mapping or an output object."""
-    if isinstance(output, Tensor):
-        logits: Any = output
-    elif isinstance(output, Mapping):
-        logits = output.get("logits")
-    else:
-        logits = getattr(output, "logits", output[0] if isinstance(output, tuple | list) else None)
-    if not isinstance(logits, Tensor):
-        raise TypeError(
-            f"The model returned a {type(output).__name__} without logits. Return a tensor, a "
-            'tuple that starts with one, or something that holds it as "logits".'
-        )
-    if position is None:
-        return logits
-    if logits.ndim != 3 or not -logits.shape[1] <= position < logits.shape[1]:
-        raise ValueError(
-            f"position is {position}, but the logits have shape {tuple(logits.shape)}. Pass it "
-            "only for logits (examples, positions, classes), and within the positions."
-        )
-    return logits[:, position]
+class Interceptor(TorchFunctionMode):
+    """Hands every torch function that is called to `handle(name, function, *args, **kwargs)`."""
+
+    def __init__(self, handle: Callable[..., Any]) -> None:
+        super().__init__()
+        self._handle = handle
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._handle(getattr(func, "__name__", "").strip("_"), func, *args, **(kwargs or {}))
+
+
+def intercept(model: nn.Module, handle: Callable[..., Any]) -> Callable[[], object]:
+    """Runs each forward pass under an `Interceptor`, until the returned function is called."""
+    own = vars(model).get("forward")
+    # Not by hooks, which Ctrl-C would pass by. A partial also follows the model into a deep copy.
+    vars(model)["forward"] = partial(_intercepted, handle, model.forward)
+    return lambda: vars(model).update(forward=own) if own else vars(model).pop("forward")
+
+
+def _intercepted(handle: Callable[..., Any], forward: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with Interceptor(handle):
+        return forward(*args, **kwargs)
 
 
 def private_copy(model: nn.Module) -> nn.Module:

@@ -14,12 +14,12 @@ from grokmetrics._support import checks
 
 def generator(seed: int) -> torch.Generator:
     """A generator of the caller's own, so that drawing from it disturbs no run."""
-    return torch.Generator().manual_seed(checks.integer("seed", seed, 0))
+    return torch.Generator("cpu").manual_seed(checks.integer("seed", seed, 0))
 
 
 def sample(count: int, size: int, seed: int = 0) -> torch.Tensor:
     """Up to `size` of the indices below `count`, in random order."""
-    return torch.randperm(count, generator=generator(seed))[:size]
+    return torch.randperm(count, generator=generator(seed), device="cpu")[:size]
 
 
 def get_state() -> dict[str, Any]:
@@ -35,6 +35,7 @@ def _raw_state() -> dict[str, Any]:
         "numpy": np.random.get_state(),
         "torch": torch.get_rng_state(),
         "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        **({"mps": torch.mps.get_rng_state()} if torch.backends.mps.is_available() else {}),
     }
 
 
@@ -48,6 +49,8 @@ def set_state(state: dict[str, Any]) -> None:
         torch.set_rng_state(state["torch"])
     if state.get("cuda"):
         torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+    if "mps" in state and torch.backends.mps.is_available():
+        torch.mps.set_rng_state(state["mps"])
 
 
 def seed_all(seed: int) -> None:

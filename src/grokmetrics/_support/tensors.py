@@ -78,7 +78,7 @@ def total_norm(tensors: Iterable[Any]) -> Tensor:
                 torch.distributed.all_reduce(norm.square_(), group=mesh.get_group(dimension))
                 norm.sqrt_()
         total = norm if total is None else torch.hypot(total, norm.to(total.device))
-    return torch.zeros((), dtype=torch.float64) if total is None else total
+    return torch.zeros((), dtype=torch.float64, device="cpu") if total is None else total
 
 
 def _row_norms(tensor: Tensor) -> Iterator[Tensor]:

@@ -28,7 +28,13 @@ def read_weights(path: PathLike, key: str | None = None) -> dict[str, Tensor]:
     """The state dict in a file, in all the shards of which it is one, or in a model's folder."""
     source = Path(path)
     if source.is_dir():
-        if (inside := model_file(source)) is None:
+        if (source / ".metadata").is_file():
+            raise ValueError(
+                f"{source} is a torch.distributed.checkpoint folder, whose index is a pickle and "
+                "not safe to load. Convert it with dcp_to_torch_save, from "
+                "torch.distributed.checkpoint.format_utils."
+            )
+        if (inside := _model_file(source)) is None:
             raise ValueError(f"{source} holds no {' or '.join(_MODEL_FILES)}. Pass a file in it.")
         source = inside
     weights: dict[str, Tensor] = {}
@@ -37,7 +43,11 @@ def read_weights(path: PathLike, key: str | None = None) -> dict[str, Tensor]:
     return weights
 
 
-def model_file(folder: Path) -> Path | None:
+def holds_a_model(folder: Path) -> bool:
+    return (folder / ".metadata").is_file() or _model_file(folder) is not None
+
+
+def _model_file(folder: Path) -> Path | None:
     """The file, or the first shard, in a folder as `save_pretrained` writes it."""
     for pattern in _MODEL_FILES:
         for file in sorted(folder.glob(pattern)):
@@ -105,6 +115,16 @@ def _plain_types() -> Iterator[Any]:
 
 
 def _shards(file: Path) -> list[Path]:
+    if file.name.endswith(".index.json"):  # which stands beside the shards, and bears their name
+        name = file.name.removesuffix(".index.json")
+        shards = [
+            each for each in sorted(file.parent.iterdir()) if without_shard(each.name) == name
+        ]
+        if not shards:
+            raise ValueError(
+                f"{file} is an index of shards, and its folder has none. Put them there."
+            )
+        return _shards(shards[0])
     if (shard := _SHARD.search(file.name)) is None:
         return [file]
     siblings = sorted(

@@ -1,24 +1,14 @@
 """Conclusions drawn from a `History`."""
 
-from grokmetrics.analysis._comparison import Comparison, compare_times
-from grokmetrics.analysis._criterion import Criterion
-from grokmetrics.analysis._events import Event, Events, find_events
-from grokmetrics.analysis._forecast import Forecast, forecast
-from grokmetrics.analysis._mechanism import Mechanism, table_or_rule
-from grokmetrics.analysis._questions import Answer, four_questions
-from grokmetrics.analysis._seeds import TimeSummary, summarize_times
-from grokmetrics.analysis._stopping import Advice, stopping_advice
-from grokmetrics.analysis._times import GrokkingTimes, grokking_times
-
-# isort: split
-# For the layers above, and not for users.
-from grokmetrics.analysis._criterion import margin_goal as margin_goal
-from grokmetrics.analysis._grid import cells as cells
-from grokmetrics.analysis._grid import is_seed as is_seed
-from grokmetrics.analysis._grid import sort_key as sort_key
-from grokmetrics.analysis._grid import varied as varied
-from grokmetrics.analysis._story import headline as headline
-from grokmetrics.analysis._times import criterion_of as criterion_of
+from grokmetrics.analysis._conditions.comparison import Comparison, compare_times
+from grokmetrics.analysis._conditions.questions import Answer, four_questions
+from grokmetrics.analysis._conditions.seeds import TimeSummary, summarize_times
+from grokmetrics.analysis._future.forecast import Forecast, forecast
+from grokmetrics.analysis._future.stopping import Advice, stopping_advice
+from grokmetrics.analysis._past.events import Event, Events, find_events
+from grokmetrics.analysis._past.mechanism import Mechanism, table_or_rule
+from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times
+from grokmetrics.criterion import Criterion
 
 __all__ = [
     "Advice",

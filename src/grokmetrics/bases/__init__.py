@@ -1,7 +1,16 @@
 """How functions on the tokens split into components."""
 
-from grokmetrics.bases._basis import Basis, Role
-from grokmetrics.bases._door import BasisLike, as_basis
+from grokmetrics.bases._basis import Axis, Basis, Role
+from grokmetrics.bases._short_forms import BasisLike, as_basis, basis_of_rows, stored_axis
 from grokmetrics.bases._tables import MAX_ORDER
 
-__all__ = ["MAX_ORDER", "Basis", "BasisLike", "Role", "as_basis"]
+__all__ = [
+    "MAX_ORDER",
+    "Axis",
+    "Basis",
+    "BasisLike",
+    "Role",
+    "as_basis",
+    "basis_of_rows",
+    "stored_axis",
+]

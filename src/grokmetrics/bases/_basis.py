@@ -1,18 +1,29 @@
 """A transform, and which token is which of its rows."""
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from grokmetrics._support import checks, randomness
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, float64
 from grokmetrics.bases._cyclic import Cyclic
 from grokmetrics.bases._tables import MAX_CYCLIC_ORDER, Labeling, group_in
 from grokmetrics.bases._transform import Coordinates, Transform
 
 Role = Literal["first", "second", "answer"]
+
+
+class Axis(NamedTuple):
+    """How a chart shows some components, each beside its share of the dimensions by `chance`."""
+
+    noun: str
+    title: str
+    components: list[int]
+    chance: list[float]
+    labels: list[str] | None  # None where their numbers say it all
 
 
 class Basis:
@@ -40,6 +51,7 @@ class Basis:
         [1, 9, 9, 16, 25]
     """
 
+    @own_arithmetic
     def __init__(self, transform: Transform, labeling: Labeling, size: int, name: str) -> None:
         self._transform, self._labeling, self.size, self.name = transform, labeling, size, name
         self.tokens = labeling.first
@@ -51,12 +63,14 @@ class Basis:
         self.components = range(int(transform.is_group), count)
 
     @classmethod
+    @own_arithmetic
     def cyclic(cls, n: int) -> "Basis":
         """The waves on the tokens 0 to n - 1, for addition modulo n."""
         tokens = torch.arange(checks.integer("n", n, 2))
         return cls(Cyclic(n), Labeling(tokens, tokens, tokens), n, "plain")
 
     @classmethod
+    @own_arithmetic
     def coordinates(cls, n: int, *, block: int = 1) -> "Basis":
         """Component i is row i: an input bit or a neuron. With `block`, it is a whole head."""
         transform = Coordinates(checks.integer("n", n, 2), checks.integer("block", block, 1))
@@ -64,6 +78,7 @@ class Basis:
         return cls(transform, Labeling(rows, rows, rows), n * block, transform.name)
 
     @classmethod
+    @own_arithmetic
     def from_table(cls, answers: Array) -> "Basis":
         """The basis of the group that a table of answers is, in any labeling.
 
@@ -90,6 +105,7 @@ class Basis:
             raise ValueError(f"answers has over {size} distinct values, and so no basis.")
         return cls(transform, labeling, size, _name(transform, labeling.first, size))
 
+    @own_arithmetic
     def of(self, role: Role) -> "Basis":
         """The same components, for the tokens of the second operand or of the answer.
 
@@ -125,6 +141,52 @@ class Basis:
         """What this many components are called: "frequency" or "inputs", say."""
         return self._transform.nouns[count != 1]
 
+    def describe(self, component: int) -> str:
+        """A component in a sentence: its number, and its dimension where those differ."""
+        dimension = "" if self.is_uniform else f" (dimension {self.dimensions[component]})"
+        return f"{component}{dimension}"
+
+    @property
+    def rows_noun(self) -> str:
+        """What the rows of a matrix are called."""
+        return "tokens" if self.is_group else "inputs"
+
+    @property
+    def order_phrase(self) -> str:
+        """The order of the rows, for a sentence, where it is not the tokens' own."""
+        return " in the discrete-log order" if self.name == "log" else ""
+
+    @property
+    def axis(self) -> Axis:
+        """The axis of a chart over the `components`."""
+        return axis_of(type(self._transform), self.components.start, self.varying_dimensions)
+
+    def short_form(self, matrix: Tensor) -> Tensor:
+        """In the log basis, the rows in the order of the logarithm and without zero's."""
+        return matrix[..., self.tokens, :] if self.name == "log" else matrix
+
+    @own_arithmetic
+    def splits_like(self, other: "Basis") -> bool:
+        """Whether the two have the same components, however they number them."""
+        if self.size != other.size or self.varying_dimensions != other.varying_dimensions:
+            return False
+        probe = torch.randn(self.size, 2, generator=randomness.generator(0), dtype=torch.float64)
+        own, theirs = (each.varying_power(probe).sort().values for each in (self, other))
+        return torch.allclose(own, theirs)
+
+    @own_arithmetic
+    def by_distance(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Every a, b and answer, arranged so that each row holds the pairs of one a - b."""
+        if not self.has_waves:
+            raise ValueError(
+                f"basis is {self!r}, in which pairs have no distance. Pass a cyclic one."
+            )
+        first, second, answer = self._labeling
+        a = torch.arange(len(first))
+        b = a - a[:, None]
+        return first[a], second[b % len(a)], answer[(a + b) % len(a)]
+
+    @own_arithmetic
     def answers(self) -> Tensor:
         """The table of answers (size, size), with -1 for a pair outside the group."""
         if (product := self._transform.product()) is None:
@@ -134,6 +196,7 @@ class Basis:
         table[first[:, None], second] = answer[product]
         return table
 
+    @own_arithmetic
     def power(self, matrix: Array) -> Tensor:
         """Each component's squared norm, (components,). They sum to the matrix's squared norm."""
         rows = self._checked(matrix)
@@ -143,6 +206,7 @@ class Basis:
             power = torch.cat([power, spare[..., None]], -1)
         return power.to(rows.dtype)
 
+    @own_arithmetic
     def varying_power(self, matrix: Array) -> Tensor:
         """The float64 power of `components` alone. For a constant matrix it is exactly 0."""
         rows = self._elements(self._checked(matrix))
@@ -150,12 +214,42 @@ class Basis:
             rows = rows - rows[..., :1, :]  # which leaves no rounding noise to be ranked
         return self._transform.power(rows)[..., self.components.start :]
 
+    def comparable(self, varying_power: Tensor) -> Tensor:
+        """The power of `components`, for each dimension where they differ in that."""
+        dimensions = varying_power.new_tensor(self.varying_dimensions)
+        return varying_power if self.is_uniform else varying_power / dimensions
+
+    def unevenness(self, varying_power: Tensor) -> Tensor:
+        """The total variation between the shares of the power and those of the dimensions."""
+        dimensions = varying_power.new_tensor(self.varying_dimensions)
+        shares = varying_power / varying_power.sum(-1, keepdim=True)
+        return (shares - dimensions / dimensions.sum()).abs().sum(-1) / 2
+
+    def structure(self, matrices: Tensor) -> dict[str, Tensor]:
+        """What a tracker stores of tables (..., tokens, width), by the column's name."""
+        power, count = self.varying_power(matrices), len(self.components)
+        if not self.has_waves:
+            return {"concentration": self.unevenness(power)}
+        # It is never the share of all the waves, which could only be 1.
+        strongest = power.topk(5 if count > 5 else count // 2).values
+        return {"wave_share": strongest.sum(-1) / power.sum(-1)} if count > 1 else {}
+
+    def stored(self, matrix: Tensor) -> dict[str, Tensor | list[int]]:
+        """A matrix's "spectrum" as a snapshot stores it, with what `stored_axis` needs."""
+        power = self.power(matrix)
+        if self.has_waves:
+            return {"spectrum": power[:-1] if self.name == "log" else power}
+        dimensions = [0] * self.components.start + [*self.varying_dimensions]
+        return {"spectrum": power, "dimensions": dimensions}
+
+    @own_arithmetic
     def coefficients(self, matrix: Array) -> Tensor:
         """The matrix in orthonormal coordinates. Row i belongs to `component_of[i]`."""
         rows = self._checked(matrix)
         inside = self._transform.analyze(self._elements(rows))
         return torch.cat([inside, rows[..., self._spare, :]], -2) if len(self._spare) else inside
 
+    @own_arithmetic
     def project(self, matrix: Array, components: Iterable[int]) -> Tensor:
         """The part of the matrix that lies in these components."""
         last = len(self.dimensions) - 1
@@ -164,6 +258,7 @@ class Basis:
         coefficients = self.coefficients(matrix)
         return self._rows(coefficients * mask[:, None].to(coefficients.device))
 
+    @own_arithmetic
     def control(
         self, matrix: Array, dimension: int, seed: int, avoid: Iterable[int] = ()
     ) -> Tensor:
@@ -226,6 +321,15 @@ class Basis:
             return inside
         rows = torch.cat([inside, coefficients[..., len(self.tokens) :, :]], -2)
         return rows[..., torch.cat([self.tokens, self._spare]).argsort(), :]
+
+
+def axis_of(kind: type[Transform], start: int, dimensions: Sequence[int]) -> Axis:
+    components = list(range(start, start + len(dimensions)))
+    chance = [each / sum(dimensions) for each in dimensions]
+    if kind.is_uniform or len(components) > 10:
+        return Axis(kind.nouns[0], kind.nouns[0], components, chance, None)
+    labels = [f"{k} ({each})" for k, each in zip(components, dimensions, strict=True)]
+    return Axis(kind.nouns[0], f"{kind.nouns[0]} (dimension)", components, chance, labels)
 
 
 def _random_directions(tiers: Tensor, dimension: int, generator: torch.Generator) -> Tensor:

@@ -50,9 +50,19 @@ class Cyclic(Transform):
     def power(self, rows: Tensor) -> Tensor:
         rows = where_float64_works(F.pad(rows, (0, 1)) if rows.shape[-1] % 2 else rows)
         # Two columns ride in each complex one. Their powers add up in a frequency and its mirror.
-        packed = torch.view_as_complex(rows.contiguous().unflatten(-1, (-1, 2)))
+        packed = torch.view_as_complex(_aligned(rows).unflatten(-1, (-1, 2)))
         spectrum = torch.view_as_real(torch.fft.fft(packed.mT, norm="ortho"))
         power = spectrum.square_().sum(-3).sum(-1, dtype=torch.float64)
         paired = (self._size - 1) // 2
         power[..., 1 : paired + 1] += power[..., self._size - paired :].flip(-1)
         return power[..., : self._size // 2 + 1]
+
+
+def _aligned(rows: Tensor) -> Tensor:
+    """A complex view needs even strides and an even offset, which `contiguous` does not promise."""
+    is_even = not any(each % 2 for each in (rows.storage_offset(), *rows.stride()[:-1]))
+    return (
+        rows
+        if is_even and rows.is_contiguous()
+        else rows.clone(memory_format=torch.contiguous_format)
+    )

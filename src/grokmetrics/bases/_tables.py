@@ -84,7 +84,12 @@ def _is_associative(product: Tensor) -> bool:
         g = int(reached.int().argmin())
         if not torch.equal(product[product[:, g]], product[:, product[g]]):
             return False
-        reached[g], count = True, 0
-        while count < (count := int(reached.sum())):
-            reached[product[reached][:, reached].flatten()] = True
+        reached[g] = True
+        reached = _generated_by(reached, product)
     return True
+
+
+def _generated_by(members: Tensor, product: Tensor) -> Tensor:
+    """For each element, whether it is some product of the `members`."""
+    grown = members.index_fill(0, product[members][:, members].flatten(), True)
+    return members if torch.equal(grown, members) else _generated_by(grown, product)

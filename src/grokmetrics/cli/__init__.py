@@ -33,6 +33,10 @@ def _with_flags(message: str) -> str:
     """The library's remedies, as this command spells them."""
     for keyword, flag in {
         r"columns=\{'(.*?)': '(.*?)'\}": r"--column '\1=\2'",
+        r"Pass chance=, an untrained network's value, or lower_is_better=": (
+            "Pass --lower-is-better or --no-lower-is-better"
+        ),
+        r"Criterion\(threshold=(.*?), test='(.*?)'\)": r"--threshold \1 --test \2",
         r"percent=True": "--percent",
         r"percent=False": "--no-percent",
         r"(?:,(?= offset))?( )(axis|offset)=": r"\1--\2 ",

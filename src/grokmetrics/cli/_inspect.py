@@ -10,7 +10,8 @@ from torch import Tensor
 from grokmetrics import measures
 from grokmetrics._support.weights_file import read_weights
 from grokmetrics.bases import Basis
-from grokmetrics.diagnosis import ranked_tables
+from grokmetrics.diagnosis.internal import ranked_tables
+from grokmetrics.measures.internal import is_buffer
 from grokmetrics.tasks import group_task
 
 Part = tuple[dict[str, Any], list[str]]  # data, and lines of text
@@ -41,15 +42,17 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         raise ValueError("--table needs --modulus, the number of residues, or --group.")
     else:
         layout = {"axis": options.axis, "offset": options.offset, "basis": basis or options.basis}
-        matrix = measures.EmbeddingTable(options.table, modulus, **layout)(weights)
-        more_data, more_lines = _spectrum(options.table, matrix, basis, options.k)
+        table = measures.EmbeddingTable(options.table, modulus, **layout)
+        more_data, more_lines = _spectrum(
+            options.table, next(table.stream(weights)), table.basis, options.k
+        )
     return data | more_data, "\n".join([*lines, "", *more_lines])
 
 
 def _norms(weights: dict[str, Tensor]) -> Part:
     norms = measures.parameter_norms(weights)
     total, width = math.hypot(*norms.values()), max(map(len, norms), default=0)
-    buffers = [name for name, weight in weights.items() if measures.is_buffer(name, weight)]
+    buffers = [name for name, weight in weights.items() if is_buffer(name, weight)]
     lines = [f"Norm {total:.6g}, over these tensors:"]
     lines += [f"  {name:{width}}  {norm:10.4f}" for name, norm in norms.items()]
     if buffers:
@@ -69,11 +72,10 @@ def _ranking(weights: dict[str, Tensor], modulus: int | None, basis: Basis | Non
     return {"ranking": [each._asdict() for each in ranking]}, [title, *(lines or ["  none"])]
 
 
-def _spectrum(name: str, matrix: Tensor, group: Basis | None, k: int) -> Part:
-    basis = group or Basis.cyclic(len(matrix))
+def _spectrum(name: str, matrix: Tensor, basis: Basis, k: int) -> Part:
     if k >= len(basis.components):  # the share of them all could only be 1
         k = max(len(basis.components) // 2, 1)
-    power = measures.fourier_power(matrix, basis=basis)
+    power = measures.fourier_power(matrix, basis=basis)[: basis.components.stop]
     top = measures.top_frequencies(matrix, k, basis=basis)
     share = measures.wave_share(matrix, k, basis=basis)
     chance = measures.chance_wave_share(len(matrix), matrix.shape[1], k, basis=basis)

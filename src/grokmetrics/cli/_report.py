@@ -8,7 +8,8 @@ from typing import Any
 from grokmetrics.analysis import Criterion, forecast, grokking_times, stopping_advice
 from grokmetrics.history import History, Run, named_runs
 from grokmetrics.report import Report
-from grokmetrics.sweeps import SweepResults, is_sweep_folder
+from grokmetrics.sweeps import SweepResults
+from grokmetrics.sweeps.internal import is_sweep_folder
 
 HELP = "findings and an HTML page, from logs or a sweep"
 
@@ -20,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", type=int, help="the last step that you would pay for")
     parser.add_argument("--threshold", type=float, help="the test score that counts as generalized")
     parser.add_argument("--test", metavar="COLUMN", help="your own column for the test score")
+    parser.add_argument(
+        "--lower-is-better",
+        action=argparse.BooleanOptionalAction,
+        help="which way that column must go, where its name and first row leave that unclear",
+    )
     parser.add_argument(
         "--column", action="append", default=[], metavar="OLD=NEW", help="rename a log's column"
     )
@@ -44,7 +50,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
             runs |= named_runs({path: results} if len(options.paths) > 1 else results)
         else:
             runs |= named_runs({path: History.load(path, columns=columns, percent=options.percent)})
-    criterion = Criterion(options.threshold, options.test)
+    criterion = Criterion(options.threshold, options.test, lower_is_better=options.lower_is_better)
     report = Report(runs, title=options.title, budget=options.budget, criterion=criterion)
     report.save(options.output)
     data = {

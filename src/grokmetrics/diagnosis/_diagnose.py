@@ -10,16 +10,19 @@ from grokmetrics import measures
 from grokmetrics._support import randomness
 from grokmetrics._support.modules import private_copy
 from grokmetrics.bases import Basis
+from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.diagnosis._ablations import ablations
 from grokmetrics.diagnosis._examples import with_one_label_each, without_overlap
 from grokmetrics.diagnosis._findings import Diagnosis
 from grokmetrics.diagnosis._neuron_sites import neuron_sites
 from grokmetrics.diagnosis._tables import Found, find_tables
-from grokmetrics.diagnosis._verdict import NO_RULE, chance_score, unmirrored_accuracy, verdict_on
-from grokmetrics.tasks import Task, as_task
+from grokmetrics.diagnosis._verdict import NO_RULE, chance_accuracy, unmirrored_accuracy, verdict_on
+from grokmetrics.measures.internal import evaluation_of, keys_and_similarity
+from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import Readout, as_task
 
 
-def diagnose(model: nn.Module, task: Task) -> Diagnosis:
+def diagnose(model: nn.Module, task: Task, *, criterion: Criterion | None = None) -> Diagnosis:
     """What has this network learned, and where?
 
     It finds the token tables by experiment, names the key components, tests on held-out examples
@@ -29,6 +32,7 @@ def diagnose(model: nn.Module, task: Task) -> Diagnosis:
     Args:
         model: Anyone's model, on any device. It is left as it is.
         task: The task that it was trained on, with the same split.
+        criterion: What fitted and generalized mean, as for a history. By default, 95% accuracy.
 
     Returns:
         A `Diagnosis`, which prints as a short report.
@@ -44,25 +48,24 @@ def diagnose(model: nn.Module, task: Task) -> Diagnosis:
     with randomness.preserved():
         twin = private_copy(model)
         held_out, caveats = without_overlap(with_one_label_each(twin, as_task(task)))
-        found = _examined(twin, held_out)
+        found = _examined(twin, held_out, criterion_of(criterion))
     found.left_out += caveats
     return found
 
 
-def _examined(model: nn.Module, task: Task) -> Diagnosis:
-    position = measures.position_for(model, task)
-    train, test = (
-        measures.evaluate(model, *each, position=position) for each in (task.train, task.test)
-    )
-    chance = chance_score(task, has_classes="accuracy" in test.columns())
-    unmirrored = unmirrored_accuracy(model, task, position)
-    verdict = verdict_on(train, test, chance, unmirrored, task.test.labels.numel())
+def _examined(model: nn.Module, task: Task, criterion: Criterion) -> Diagnosis:
+    readout = Readout(model, task.objective)
+    train, test = (evaluation_of(readout, *each) for each in (task.train, task.test))
+    is_regression, unmirrored = readout.objective.is_regression, unmirrored_accuracy(readout, task)
+    chance = test.chance_loss if is_regression else chance_accuracy(task)
+    count = readout.objective.classes(task.test.labels).numel()
+    verdict = verdict_on(criterion, (train, test), chance, unmirrored, count)
     found = Diagnosis(verdict, train, test, chance, task.basis, unmirrored)
     if not np.isfinite(test.loss):
         return replace(found, basis=None)
-    if task.test.labels.numel() == len(task.test.labels) or "accuracy" not in test.columns():
+    if count == len(task.test.labels) or is_regression:
         found.answer = measures.answer_shares(model, task)
-    tables = find_tables(model, task, position)
+    tables = find_tables(readout, task)
     found.tables = [each.table for each in tables]
     if task.basis is None:
         found.left_out.append(
@@ -70,7 +73,7 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
         )
         return found
 
-    found.key_components, held_out = measures.keys_and_similarity(model, task)
+    found.key_components, held_out = keys_and_similarity(model, task)
     if held_out is not None:
         found.similarity = held_out.similarity
         _cluster_neurons(model, task, found)
@@ -82,8 +85,8 @@ def _examined(model: nn.Module, task: Task) -> Diagnosis:
         )
         return found
     _weigh_tables(model, tables, task.basis, found)
-    if found.key_components and "accuracy" in test.columns():
-        found.kept, found.dropped = ablations(model, task, position, tables, found.key_components)
+    if found.key_components and not is_regression:
+        found.kept, found.dropped = ablations(readout, task, tables, found.key_components)
     return found
 
 
@@ -94,7 +97,7 @@ def _weigh_tables(model: nn.Module, tables: list[Found], basis: Basis, found: Di
     found.power[basis.components] = power / power.sum()
     # The chance level depends only on the shape.
     chance = measures.concentration(torch.cat([m for m, _ in matrices], 1), basis=basis).chance
-    found.concentration = measures.Concentration(measures.unevenness(power, basis).item(), chance)
+    found.concentration = measures.Concentration(basis.unevenness(power).item(), chance)
 
 
 def _cluster_neurons(model: nn.Module, task: Task, found: Diagnosis) -> None:

@@ -5,27 +5,24 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from grokmetrics import measures
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics.tasks import Examples, Task
+from grokmetrics.tasks.internal import aligned_labels
 
 
 def with_one_label_each(model: nn.Module, task: Task) -> Task:
-    """One-hot labels become classes, and labels for every position those of the one that counts."""
-    labels = task.train.labels
-    is_matrix = labels.is_floating_point() and labels.ndim == 2 and labels.shape[1] > 1
-    if is_matrix and ((labels == 0) | (labels == 1)).all() and (labels.sum(1) == 1).all():
-        pairs = [(inputs, hot.argmax(1)) for inputs, hot in (task.train, task.test)]
-        return Task(pairs[0], pairs[1], position=task.position)
+    """Labels for every position become those of the one that counts."""
     if task.train.labels.ndim != 2 or task.train.labels.is_floating_point():
         return task
-    train, test = (measures.aligned_labels(model, *each) for each in (task.train, task.test))
+    train, test = (aligned_labels(model, *each) for each in (task.train, task.test))
     counted = (train >= 0).any(0).nonzero()[:, 0]
     # A language model's loss may cover the operands too, but its answer comes last.
     is_language_model = train is not task.train.labels
     if len(counted) != 1 and not is_language_model:
         return task
     at = int(counted[-1])
-    return Task((task.train.inputs, train[:, at]), (task.test.inputs, test[:, at]), position=at)
+    sets = (task.train.inputs, train[:, at]), (task.test.inputs, test[:, at])
+    return Task(*sets, task.modulus, task.basis or "from the answers", at, task.loss)
 
 
 def without_overlap(task: Task) -> tuple[Task, list[str]]:
@@ -42,6 +39,7 @@ def without_overlap(task: Task) -> tuple[Task, list[str]]:
     return replace(task, test=Examples(*(each[unseen] for each in task.test))), [note]
 
 
+@own_arithmetic
 def _is_unseen(task: Task) -> Tensor:
     """For each test example, whether its input is missing from the training set."""
     train, test = (

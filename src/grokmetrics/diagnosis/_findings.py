@@ -10,7 +10,8 @@ from grokmetrics._support.modules import bare_name
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis._verdict import NO_RULE, Verdict
 from grokmetrics.history import Floats
-from grokmetrics.measures import CLUSTERED, AnswerShares, Concentration, Evaluation, Neurons
+from grokmetrics.measures import AnswerShares, Concentration, Evaluation, Neurons
+from grokmetrics.measures.internal import CLUSTERED
 from grokmetrics.sites import Activations, EmbeddingTable
 
 
@@ -108,7 +109,7 @@ class Diagnosis:
         verdict = f"{self.verdict} its training set" if self.verdict in NO_RULE else self.verdict
         if "accuracy" not in self.test.columns():
             return (
-                f"The network {verdict}: its squared error is {self.train.loss:.2g} in training "
+                f"The network {verdict}: its loss is {self.train.loss:.2g} in training "
                 f"and {self.test.loss:.2g} on the test set, where the mean would give "
                 f"{self.chance:.2g}."
             )
@@ -128,11 +129,10 @@ class Diagnosis:
         if not self.tables:
             return ""
         names = " and ".join(dict.fromkeys(bare_name(str(table.name)) for table in self.tables))
-        has_tokens = self.basis is None or self.basis.is_group
-        text = f"Its {'tokens' if has_tokens else 'inputs'} are read through {names}"
-        if self.concentration is None:
+        text = f"Its {self.basis.rows_noun if self.basis else 'tokens'} are read through {names}"
+        if self.concentration is None or self.basis is None:
             return f"{text}."
-        order = " in the discrete-log order" * (self.basis == "log")
+        order = self.basis.order_phrase
         return (
             f"{text}, where the power has a concentration of "
             f"{self.concentration.value:.2f}{order} (chance: {self.concentration.chance:.2f})."
@@ -149,9 +149,7 @@ class Diagnosis:
             return (
                 f"No {self._noun(1)} is key: none clearly helps on examples that it has not seen."
             )
-        names = [
-            str(k) if basis.is_uniform else f"{k} (dimension {basis.dimensions[k]})" for k in keys
-        ]
+        names = list(map(basis.describe, keys))
         text = (
             f"It uses {len(keys)} of the {len(basis.components)} {self._noun()}: {_listed(names)}"
         )

@@ -8,6 +8,7 @@ from torch import Tensor
 from grokmetrics import measures
 from grokmetrics._support import checks
 from grokmetrics.bases import Basis, as_basis
+from grokmetrics.measures.internal import chance_concentration, is_buffer
 
 _MAX_TOKENS = 1024
 
@@ -27,7 +28,7 @@ def ranked_tables(
     """Each matrix in its best reading, by how far its concentration lies above chance."""
     best = []
     for name, weight in weights.items():
-        if weight.ndim == 2 and min(weight.shape) > 1 and not measures.is_buffer(name, weight):
+        if weight.ndim == 2 and min(weight.shape) > 1 and not is_buffer(name, weight):
             readings = [
                 each for each in _readings(name, weight, modulus, basis) if each.concentration >= 0
             ]
@@ -52,7 +53,7 @@ def _readings(
             width = _effective_width(rows)
             for each in _waves(size) if basis is None else [basis]:
                 value = measures.concentration(rows, basis=each).value
-                chance = measures.chance_concentration(each.varying_dimensions, width)
+                chance = chance_concentration(each.varying_dimensions, width)
                 yield Candidate(name, axis, size, each.name, value, chance)
 
 

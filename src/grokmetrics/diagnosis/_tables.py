@@ -9,10 +9,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grokmetrics._support.modules import batches, evaluating, logits_of
+from grokmetrics._support.arithmetic import own_arithmetic
+from grokmetrics._support.modules import evaluating
 from grokmetrics.bases import Basis, Role
 from grokmetrics.sites import EmbeddingTable
 from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import Readout
 
 _SWAPS = 3
 
@@ -30,20 +32,24 @@ class _Swap(NamedTuple):
     swapped: Tensor
 
 
-def find_tables(model: nn.Module, task: Task, position: int | None) -> list[Found]:
+def find_tables(readout: Readout, task: Task) -> list[Found]:
     """A table for each operand, or one for both, or one for the input's coordinates."""
     layout, basis = task.layout, task.basis
     if layout is None and basis is None:
         return []
-    operands = [torch.arange(task.test.inputs.shape[1])] if layout is None else list(layout.tokens)
+    operands = (
+        [torch.arange(task.test.inputs.shape[1], device="cpu")]
+        if layout is None
+        else list(layout.tokens)
+    )
     found: dict[tuple[str, int, tuple[int, ...]], Found] = {}
     for operand, tokens in enumerate(operands):
         role: Role = "second" if operand else "first"
         own = Basis.coordinates(len(tokens)) if basis is None else basis.of(role)
-        swaps = list(_swaps(task, operand, len(tokens)))
-        for name, axis, rows in _candidates(model, tokens, operand):
+        swaps = _swaps(task, operand, len(tokens))
+        for name, axis, rows in _candidates(readout.model, tokens, operand):
             table = EmbeddingTable(name, len(rows), axis=axis, rows=rows.tolist(), basis=own)
-            if all(_is_same(model, table, swap, position, rows) for swap in swaps):
+            if all(_is_same(readout, table, swap, rows) for swap in swaps):
                 place = name, axis, tuple(rows.tolist())
                 found.setdefault(place, Found(table, [])).bases.append(own)
                 break
@@ -65,7 +71,9 @@ def _candidates(
                     yield name, axis, tokens + shift
 
 
-def _swaps(task: Task, operand: int, size: int) -> Iterator[_Swap]:
+@own_arithmetic
+def _swaps(task: Task, operand: int, size: int) -> list[_Swap]:
+    swaps = []
     for first in range(min(_SWAPS, size - 1)):
         rows = [first * size // _SWAPS % (size - 1), size - 1]
         if (layout := task.layout) is None:
@@ -79,26 +87,24 @@ def _swaps(task: Task, operand: int, size: int) -> Iterator[_Swap]:
                 torch.cartesian_prod(torch.tensor(each), others) for each in (rows, rows[::-1])
             ]
             inputs, swapped = (layout.inputs(each.flip(1) if operand else each) for each in pairs)
-        yield _Swap(rows, inputs, swapped)
+        swaps.append(_Swap(rows, inputs, swapped))
+    return swaps
 
 
-def _is_same(
-    model: nn.Module, table: EmbeddingTable, swap: _Swap, position: int | None, ids: Tensor
-) -> bool:
+def _is_same(readout: Readout, table: EmbeddingTable, swap: _Swap, ids: Tensor) -> bool:
     def outputs(inputs: Tensor) -> Tensor:
-        logits = logits_of(model(next(batches(model, inputs, len(inputs)))), position).float().cpu()
-        logits = logits.reshape(len(inputs), -1)
+        logits = next(readout.stream(inputs)).float().cpu().reshape(len(inputs), -1)
         # A readout that is tied to the table swaps those two classes as well.
-        is_tied_class = torch.isin(torch.arange(logits.shape[1]), ids[swap.rows])
+        is_tied_class = torch.isin(torch.arange(logits.shape[1], device="cpu"), ids[swap.rows])
         return logits[:, ~is_tied_class] if logits.shape[1] > max(2, int(ids.max())) else logits
 
     def swap_rows(matrix: Tensor) -> Tensor:
         matrix[swap.rows] = matrix[swap.rows[::-1]]
         return matrix
 
-    with evaluating(model):
+    with evaluating(readout.model):
         before, wanted = outputs(swap.inputs), outputs(swap.swapped)
-        with table.patched(model, swap_rows):
+        with table.patched(readout.model, swap_rows):
             after = outputs(swap.inputs)
     return bool(
         (after - wanted).norm() < 0.05 * (before - wanted).norm() + 1e-6 * wanted.norm()

@@ -1,9 +1,10 @@
 """The record of a run, and its files."""
 
 from grokmetrics.history._columns import Floats, Steps, flattened
+from grokmetrics.history._conditions import conditions, one_condition, varied
 from grokmetrics.history._history import History
 from grokmetrics.history._log_file import LogFile
-from grokmetrics.history._names import is_training_loss, standard_names
+from grokmetrics.history._names import meaning, quantity, standard_names
 from grokmetrics.history._runs import Run, Runs, named_runs
 
 __all__ = [
@@ -13,8 +14,12 @@ __all__ = [
     "Run",
     "Runs",
     "Steps",
+    "conditions",
     "flattened",
-    "is_training_loss",
+    "meaning",
     "named_runs",
+    "one_condition",
+    "quantity",
     "standard_names",
+    "varied",
 ]

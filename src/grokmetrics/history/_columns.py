@@ -24,7 +24,7 @@ class Column:
         self.steps, self.values = array("q"), array("d")
 
     def extend(self, steps: Steps, values: Floats) -> None:
-        self.steps.frombytes(steps.tobytes())
+        self.steps.frombytes(steps.astype(np.int64, copy=False).tobytes())
         self.values.frombytes(values.tobytes())
 
     def truncate(self, step: int) -> None:

@@ -1,5 +1,6 @@
 """The record of a run."""
 
+import logging
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,7 +12,8 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics.history import _reading, _writing
-from grokmetrics.history._cells import Cells, by_step
+from grokmetrics.history._aliases import Alias, standard_sources, with_units
+from grokmetrics.history._by_step import by_step
 from grokmetrics.history._columns import (
     CHUNK_ROWS,
     Column,
@@ -19,10 +21,9 @@ from grokmetrics.history._columns import (
     Series,
     Steps,
     as_floats,
-    as_steps,
 )
 from grokmetrics.history._names import STANDARD
-from grokmetrics.history._reading import Alias
+from grokmetrics.history._table import TableBuilder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,10 +33,14 @@ class History:
     """Named values at rising steps. Step n means after n updates.
 
     A value is a number, or an array of one shape per column (a spectrum, say). Columns may start
-    late and have gaps. Iterating gives the rows, as dicts that leave their gaps out.
+    late and have gaps. Iterating gives the rows, as dicts that leave their gaps out. The standard
+    names also find other usual ones: `val_acc` is `history["test_accuracy"]` too, as a fraction.
 
     Args:
         rows: Mappings with a "step", in any order. Rows of one step are merged.
+
+    Attributes:
+        notes: Sentences on how a log was read, such as what stands for a step that it lacks.
 
     Examples:
         >>> history = History([{"step": 0, "loss": 4.0}, {"step": 100, "loss": 0.5, "norm": 9}])
@@ -48,15 +53,23 @@ class History:
     """
 
     def __init__(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
-        cells = Cells()
-        cells.add_rows(map(_with_step, rows))
-        columns = cells.columns()
-        numbers, steps = columns.pop("step", (np.empty(0, np.int64), np.empty(0)))
-        self._fill(*by_step(columns, numbers, as_steps(steps)), {})
+        builder = TableBuilder()
+        builder.add_rows(map(_with_step, rows))
+        if (table := builder.table()).numbers:
+            self._fill(*by_step(table, "step", may_have_resumed=False), {}, [])
+        else:
+            self._fill(np.empty(0, np.int64), {}, {}, [])
 
-    def _fill(self, steps: Steps, columns: Mapping[str, Series], aliases: dict[str, Alias]) -> Self:
-        self._steps = array("q", steps.tobytes())
-        self._aliases = dict(aliases)
+    def _fill(
+        self,
+        steps: Steps,
+        columns: Mapping[str, Series],
+        aliases: Mapping[str, Alias],
+        notes: Iterable[str],
+    ) -> Self:
+        self._steps, self.notes = array("q", steps.astype(np.int64).tobytes()), list(notes)
+        self._given_aliases = dict(aliases)
+        self._known_aliases: dict[str, Alias] | None = None
         self._columns = {name: Column(values.shape[1:]) for name, (_, values) in columns.items()}
         for name, column in self._columns.items():
             column.extend(*columns[name])
@@ -66,6 +79,23 @@ class History:
     def steps(self) -> Steps:
         """The step of each row, (rows,)."""
         return np.frombuffer(self._steps, np.int64).copy()
+
+    @property
+    def last_step(self) -> int:
+        """The step of the last row, or 0 if there is none."""
+        return self._steps[-1] if self._steps else 0
+
+    @property
+    def _aliases(self) -> dict[str, Alias]:
+        """Those that were given, and those that follow from the columns' names and values."""
+        if self._known_aliases is None:
+            sources = standard_sources({n: len(each.steps) for n, each in self._columns.items()})
+            found = {}
+            if sources.keys() - self._columns.keys():
+                found = with_units(sources, lambda name: self._columns[name].arrays()[1])
+            found = {name: alias for name, alias in found.items() if name not in self._columns}
+            self._known_aliases = found | self._given_aliases
+        return self._known_aliases
 
     @property
     def columns(self) -> list[str]:
@@ -87,7 +117,7 @@ class History:
     def alias(self, name: str, column: str) -> None:
         """Lets `name` find `column` too, unless a column has that name already."""
         if name not in self._columns:
-            self._aliases[name] = Alias(column)
+            self._given_aliases[name], self._known_aliases = Alias(column), None
 
     def shape(self, name: str) -> tuple[int, ...]:
         """The shape of one of a column's values: `()` for a number."""
@@ -125,8 +155,9 @@ class History:
         """Adds a row, or more values to the last row. None leaves a gap."""
         step = checks.integer("step", step, self._steps[-1] if self._steps else 0)
         cells = {name: as_floats(name, [v]) for name, v in values.items() if v is not None}
-        for name in cells.keys() & self._aliases.keys():
-            cells[self._aliases[name].column] = cells.pop(name) * self._aliases[name].divisor
+        for name in cells.keys() & self._given_aliases.keys():
+            alias = self._given_aliases[name]
+            cells[alias.column] = cells.pop(name) * alias.divisor
         for name, cell in cells.items():
             if name == "step":
                 raise ValueError('A value is named "step". Give it another name.')
@@ -137,6 +168,7 @@ class History:
                 )
         if not self._steps or step > self._steps[-1]:
             self._steps.append(step)
+        self._known_aliases = None
         for name, cell in cells.items():
             if name not in self._columns:
                 self._columns[name] = Column(cell.shape[1:])
@@ -151,7 +183,11 @@ class History:
                 steps, values = column.arrays()
                 columns[name] = steps[:count], values[:count]
         steps = self.steps[: bisect_right(self._steps, step)]
-        return History()._fill(steps, columns, self._aliases)  # noqa: SLF001  (its own class)
+        # With the aliases of the whole, whose later rows may be what shows a column's units.
+        aliases = {
+            n: each for n, each in self._aliases.items() if each.column in columns
+        } | self._given_aliases
+        return History()._fill(steps, columns, aliases, self.notes)  # noqa: SLF001  (its own class)
 
     def row(self, index: int) -> dict[str, Any]:
         """One row, by position: `row(-1)` is the last."""
@@ -202,12 +238,12 @@ class History:
             if standard != name:
                 summary += f"  (read as {standard})"
             lines.append(f"  {name:{width}}  {summary}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
     def to_pandas(self) -> "pd.DataFrame":
         """A data frame with a "step" column, and NaN in the gaps."""
-        with checks.needs_extra("pandas"):
-            import pandas as pd
+        import pandas as pd
+
         columns = {name: self[name] for name in self._columns}
         cells = {name: v if v.ndim == 1 else list(v) for name, v in columns.items()}
         return pd.DataFrame({"step": self.steps, **cells})
@@ -231,7 +267,8 @@ class History:
 
         Args:
             path: CSV (ours, Lightning's, W&B's or a spreadsheet's), JSON Lines, JSON (the
-                Trainer's too), NumPy's .npz, or a TensorBoard event file or its folder.
+                Trainer's too), NumPy's .npz, printed lines (.log, .out or .txt), a TensorBoard
+                event file, or a run's folder.
             columns: Renames the file's columns: `{"valid/top1": "test_accuracy"}`.
             percent: Whether the accuracies are in percent, or the names of the columns that are.
                 By default a percent sign or a value above 1 decides, and an unclear case is
@@ -241,6 +278,8 @@ class History:
             ValueError: If the file is damaged or ambiguous. The message names the cause.
         """
         contents = _reading.read(Path(path), columns or {}, percent)
+        for note in contents.notes:
+            logging.getLogger("grokmetrics").warning("%s: %s", path, note)
         return cls()._fill(*contents)  # noqa: SLF001  (its own class)
 
 

@@ -37,11 +37,11 @@ class LogFile:
         self._is_ours = True
         return history
 
-    def rewind(self, history: History, *, is_vouched_for: bool) -> None:
-        """Takes the file over for a restored history. One without rows must be vouched for."""
+    def rewind(self, history: History, *, state_names_this_file: bool) -> None:
+        """Takes the file over for a restored history, if that agrees with the file's rows."""
         if is_writer() and not self.is_available():
             logged = self._read().until(int(history.steps.max(initial=0)))
-            agrees = all(map(_agree, history, logged)) if history else is_vouched_for
+            agrees = all(map(_agree, history, logged)) if history else state_names_this_file
             if not agrees:
                 raise FileExistsError(
                     f"path {str(self.path)!r} holds another run's log. Choose another path."

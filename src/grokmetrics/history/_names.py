@@ -12,9 +12,12 @@ STANDARD = (
     "test_loss",
     *ACCURACIES,
     "test_margin_score",
+    "test_chance_loss",
     "weight_norm",
     "wave_share",
 )
+
+RUN_MARK = " - "  # between a run's name and its column's, as W&B exports several runs
 
 # In each list the best comes first. W&B's own "Step" and "_step" count calls to its log.
 GLOBAL_STEPS = ("trainer/global_step", "train/global_step", "global_step")
@@ -27,11 +30,17 @@ _QUANTITIES = {
     **dict.fromkeys(("loss", "losses"), "loss"),
     **dict.fromkeys(("accuracy", "accuracies", "acc", "accs"), "accuracy"),
     "margin_score": "margin_score",
+    "chance_loss": "chance_loss",
 }
 _UNSPLIT = {
     **dict.fromkeys(("weight_norm", "weights_norm", "param_norm", "parameter_norm"), "weight_norm"),
     "wave_share": "wave_share",
 }
+_FALLING = {
+    *("loss", "losses", "error", "err", "error_rate", "mse", "rmse", "mae", "wer"),
+    *("cross_entropy", "crossentropy", "ce", "nll", "perplexity", "ppl", "bpb", "bpc"),
+}
+_WHOLE = ("total", "full")  # as in total_weight_norm
 _PERIODS = ("epoch", "", "step")  # Lightning's suffixes, and Keras's prefix
 
 
@@ -46,6 +55,10 @@ def step_column(names: Collection[str], renames: Mapping[str, str]) -> str | Non
         return "step"
     by_folded = {folded(name): name for name in names}
     return next((by_folded[n] for n in map(folded, chosen or _STEPS) if n in by_folded), None)
+
+
+def epoch_column(names: Collection[str]) -> str | None:
+    return next((name for name in names if folded(name) in ("epoch", "epochs")), None)
 
 
 def no_step_column(names: Collection[str]) -> ValueError:
@@ -82,15 +95,28 @@ def meaning(name: str) -> str | None:
     return _parsed(name)[0]
 
 
-def is_training_loss(name: str) -> bool:
-    return meaning(name) in ("loss", "train_loss")
+@functools.lru_cache(1024)
+def quantity(name: str) -> str | None:
+    """What a name's last words say that it is: "accuracy", "loss" or the like, or None."""
+    words = _subject(name)
+    endings = ["_".join(words[-2:]), *words[-1:]]
+    if not _FALLING.isdisjoint(endings):
+        return "loss"
+    return next((_QUANTITIES[each] for each in endings if each in _QUANTITIES), None)
 
 
-def is_held_out(name: str) -> bool:
-    return any(_SPLITS.get(word) == "test" for word in _words(name))
+def split_of(name: str) -> str | None:
+    """ "train" or "test", if a name has a word for either. eval_train_loss is of "train"."""
+    return next((_SPLITS[word] for word in reversed(_words(name)) if word in _SPLITS), None)
+
+
+def _subject(name: str) -> list[str]:
+    """A name's words, less those that say on which examples, and how often."""
+    return [word for word in _words(name) if word not in (*_SPLITS, *_PERIODS, *_WHOLE)]
 
 
 def _words(name: str) -> list[str]:
+    name = re.sub(r"/dataloader_idx_\d+$", "", name)  # Lightning's, where it has several loaders
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
@@ -100,10 +126,10 @@ def _parsed(name: str) -> tuple[str | None, tuple[int, ...]]:
     words = _words(name)
     splits = [word for word in words if word in _SPLITS]
     period = next((word for word in words if word in _PERIODS), "")
-    rest = "_".join(word for word in words if word not in (*splits, period))
+    rest = "_".join(_subject(name))
     standard = _UNSPLIT.get(rest) or _QUANTITIES.get(rest)
     if rest in _QUANTITIES and splits:
-        standard = f"{_SPLITS[splits[-1]]}_{standard}"  # eval_train_loss is a training loss
+        standard = f"{split_of(name)}_{standard}"
     split_rank = list(_SPLITS).index(splits[-1]) if splits else len(_SPLITS)
     inexact = (name != standard, folded(name) != standard)
     return standard, (*inexact, split_rank, _PERIODS.index(period), len(words))

@@ -14,7 +14,7 @@ from grokmetrics.history._columns import CHUNK_ROWS
 Row = Mapping[str, Any]
 
 # A spreadsheet would run a name that starts with one of these. An apostrophe keeps it text.
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def is_csv(path: PathLike) -> bool:
@@ -24,11 +24,20 @@ def is_csv(path: PathLike) -> bool:
     return suffix == ".csv"
 
 
+def unescaped(cell: str) -> str:
+    """The name in a header's cell. Spaces around it count only where we have marked them."""
+    return cell[1:] if cell.startswith("'") and _needs_escape(cell[1:]) else cell.strip()
+
+
+def _needs_escape(name: str) -> bool:
+    return name.startswith(_FORMULA_STARTS) or name != name.strip()
+
+
 def write(path: PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
     as_csv, remaining = is_csv(path), iter(rows)
     with replacing(path) as file:
         if as_csv:
-            names = [f"'{name}" if name.startswith(FORMULA_STARTS) else name for name in columns]
+            names = [f"'{name}" if _needs_escape(name) else name for name in columns]
             file.write(_csv_lines([["step", *names]]))
         while chunk := list(islice(remaining, CHUNK_ROWS)):
             file.write(encode(chunk, columns, as_csv))

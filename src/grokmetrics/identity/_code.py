@@ -1,113 +1,178 @@
-"""What a user's function says, and which outside names it reads."""
+"""What a user's function says, and which outside names it reads, from its source."""
 
 import ast
-import dis
 import functools
 import linecache
-import sys
-import sysconfig
+import symtable
+from collections import Counter
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
-_LIBRARIES = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
+Definition = ast.FunctionDef | ast.Lambda
 
-
-def is_users(thing: FunctionType | type | ModuleType) -> bool:
-    """Whether it is defined outside Python, this package and the installed ones."""
-    if isinstance(thing, FunctionType):
-        return is_users_file(thing.__code__.co_filename)
-    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(name)
-    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-    return name == "__main__" or module is None or (file is not None and is_users_file(file))
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-@functools.lru_cache(4096)
-def is_users_file(file: str) -> bool:
-    path = Path(file)
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return not (
-        is_installed or file.startswith("<frozen") or any(map(path.is_relative_to, _LIBRARIES))
-    )
+class _File(NamedTuple):
+    definitions: dict[int, list[Definition]]  # by the line on which each starts
+    globals_used: dict[int, set[str]]  # by the line of the def or lambda
+    compiled: set[CodeType]
 
 
-def is_handwritten(function: FunctionType) -> bool:
-    """Whether it is the user's, and not one that a dataclass or a named tuple generates."""
-    is_generated = "__create_fn__" in function.__code__.co_qualname
-    return is_users(function) and not (is_generated or "_tuple_new" in function.__globals__)
+class Code:
+    """A function's code. Without a source to trust, all that it might read is taken to be read."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self._code = code = function.__code__
+        linecache.checkcache(code.co_filename)
+        self._file = _parsed("".join(linecache.getlines(code.co_filename)))
+        # A file may have been edited since it ran. A notebook's cell cannot be.
+        is_a_file = type(function.__globals__.get("__loader__")) is SourceFileLoader
+        is_stale = is_a_file and code not in self._file.compiled
+        # Lambdas that share a line cannot be told apart.
+        self._candidates = [] if is_stale else self._file.definitions.get(code.co_firstlineno, [])
+        self._nodes = [node for each in self._candidates for node in _inside(each)]
+        self._names = [name for each in _nested(code) for name in each.co_names]
+
+    def text(self) -> str:
+        """Its source without comments or layout, or else its bytecode."""
+        if len(self._candidates) == 1:
+            return repr(_plain(self._candidates[0]))
+        return repr(
+            [(each.co_code, each.co_names, _constants(each)) for each in _nested(self._code)]
+        )
+
+    def words(self) -> set[str]:
+        """Its names and pieces of text, less the keys that it only assigns to."""
+        texts = {c for each in _nested(self._code) for c in each.co_consts if isinstance(c, str)}
+        written = Counter(node.value for node in self._nodes if isinstance(node, ast.Constant))
+        assigned = Counter(
+            node.slice.value
+            for node in self._nodes
+            if isinstance(node, ast.Subscript)
+            and isinstance(node.ctx, ast.Store)
+            and isinstance(node.slice, ast.Constant)
+        )
+        return {*self._names, *(t for t in texts if t not in assigned or written[t] > assigned[t])}
+
+    def names_read(self) -> list[list[str]]:
+        """Each dotted name that it reads from outside itself, as in ["config", "LR"]."""
+        free = [name for name in self._code.co_freevars if name != "__class__"]
+        if not self._candidates:
+            return [[name] for name in (*free, *self._names)]
+        used = {
+            n for each in self._candidates for n in self._file.globals_used.get(each.lineno, ())
+        }
+        outside = {*free, *used.intersection(self._names)}
+        names = [name for name in _dotted_names(self._nodes) if name[0] in outside]
+        makes_a_class = any(isinstance(node, ast.ClassDef) for node in self._nodes)
+        return names + [["__name__"]] * makes_a_class  # which becomes the class's __module__
+
+    def names_in_decorators(self) -> list[list[str]]:
+        """Those in its decorators' arguments, as in @torch.autocast("cuda", enabled=AMP)."""
+        return _dotted_names(
+            [
+                node
+                for each in self._candidates
+                for call in getattr(each, "decorator_list", ())
+                if isinstance(call, ast.Call)
+                for argument in (*call.args, *call.keywords)
+                for node in ast.walk(argument)
+            ]
+        )
+
+    def imports(self) -> Iterator[tuple[str, tuple[str, ...], int]]:
+        """The module, the names taken from it and the level, for each import in its body."""
+        for node in self._nodes:
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, (), 0) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module or "", tuple(alias.name for alias in node.names), node.level
+        for each in _nested(self._code):
+            if "import_module" in each.co_names:
+                yield from ((text, ("*",), 0) for text in each.co_consts if isinstance(text, str))
+
+    def may_read_its_arguments(self) -> bool:
+        parameters = {
+            node.arg
+            for each in self._candidates
+            for node in ast.walk(each.args)
+            if isinstance(node, ast.arg)
+        }
+        used = {node.id for node in self._nodes if isinstance(node, ast.Name)}
+        return not self._candidates or not used.isdisjoint({*parameters, "locals", "vars"})
 
 
-def text_of(function: FunctionType) -> str:
-    """Its source without comments or layout, or its bytecode if it has no source to trust."""
-    code = function.__code__
-    linecache.checkcache(code.co_filename)
-    definitions, compiled = _parsed("".join(linecache.getlines(code.co_filename)))
-    # A file may have been edited since it ran. A notebook's cell cannot be.
-    is_stale = (
-        type(function.__globals__.get("__loader__")) is SourceFileLoader and code not in compiled
-    )
-    found = definitions.get(code.co_firstlineno, [])
-    if len(found) == 1 and not is_stale:
-        return repr(_plain(found[0]))
-    return repr([(each.co_code, each.co_names, constants(each)) for each in nested(code)])
+def _inside(definition: Definition) -> list[ast.AST]:
+    """Every node of its body, with those of its own scope first."""
+    body = definition.body if isinstance(definition.body, list) else [definition.body]
+    nodes: list[ast.AST] = []
+    scopes: list[list[ast.AST]] = [[*body]]
+    for scope in scopes:
+        pending = scope[::-1]
+        while pending:
+            nodes.append(node := pending.pop())
+            children = list(ast.iter_child_nodes(node))
+            if isinstance(node, (ast.FunctionDef, ast.Lambda, ast.ClassDef, *_COMPREHENSIONS)):
+                scopes.append(children)
+                children = [node.generators[0].iter] if isinstance(node, _COMPREHENSIONS) else []
+            pending += reversed(children)
+    return list({id(node): node for node in nodes}.values())
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
+def _dotted_names(nodes: list[ast.AST]) -> list[list[str]]:
+    attribute_of = {
+        id(node.value): node
+        for node in nodes
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+    }
+    updated = {id(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
+    names = []
+    for node in nodes:
+        if isinstance(node, ast.Name) and (isinstance(node.ctx, ast.Load) or id(node) in updated):
+            names.append([node.id])
+            while id(node) in attribute_of:
+                node = attribute_of[id(node)]
+                names[-1].append(node.attr)
+    return names
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from nested(constant)
+            yield from _nested(constant)
 
 
-def constants(code: CodeType) -> list[Any]:
+def _constants(code: CodeType) -> list[Any]:
     values = (each for each in code.co_consts if not isinstance(each, CodeType))
     return [sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in values]
 
 
-def names_read(code: CodeType) -> list[list[str]]:
-    """Each dotted name that it reads from outside itself, as in ["config", "LR"]."""
-    names: list[list[str]] = []
-    for each in nested(code):
-        dotted: list[str] = []
-        for step in dis.get_instructions(each):
-            is_free = step.opname.endswith("DEREF") and step.argval in code.co_freevars
-            if is_free or step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                names.append(dotted := [step.argval])
-            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                dotted.append(step.argval)
-            else:
-                dotted = []
-    return names
-
-
-def imports(code: CodeType) -> Iterator[tuple[str, tuple[str, ...], int]]:
-    """The module, the names taken from it and the level, for each import in its body."""
-    for each in nested(code):
-        steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for level, taken, step in zip(steps, steps[1:], steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
-                yield step.argval, taken.argval or (), level.argval
-        if "import_module" in each.co_names:
-            texts = (text for text in each.co_consts if isinstance(text, str))
-            yield from ((text, ("*",), 0) for text in texts)
-
-
 @functools.lru_cache(64)
-def _parsed(source: str) -> tuple[dict[int, list[ast.AST]], set[CodeType]]:
-    """The functions that start on each line, and the code that the source compiles to."""
-    definitions: dict[int, list[ast.AST]] = {}
+def _parsed(source: str) -> _File:
+    found = _File({}, {}, set())
     try:
-        tree, compiled = ast.parse(source), compile(source, "", "exec", dont_inherit=True)
+        tree, symbols = ast.parse(source), symtable.symtable(source, "", "exec")
+        found.compiled.update(_nested(compile(source, "", "exec", dont_inherit=True)))
     except SyntaxError:
-        return {}, set()
+        return found
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
+        if isinstance(node, Definition):
             first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            definitions.setdefault(first, []).append(node)
-    return definitions, set(nested(compiled))
+            found.definitions.setdefault(first, []).append(node)
+
+    def globals_in(scope: symtable.SymbolTable) -> set[str]:
+        own = {each.get_name() for each in scope.get_symbols() if each.is_global()}
+        names = own.union(*map(globals_in, scope.get_children()))
+        found.globals_used.setdefault(scope.get_lineno(), set()).update(names)
+        return names
+
+    for scope in symbols.get_children():
+        globals_in(scope)
+    return found
 
 
 def _plain(node: Any) -> Any:

@@ -1,14 +1,16 @@
 """An experiment as named parts, so that a refusal can say which of them differ."""
 
-import hashlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+import torch
+
 from grokmetrics.identity._digest import Hasher, digest
-from grokmetrics.identity._torch_settings import TORCH_SETTINGS
+from grokmetrics.identity._files import file_hashes
+from grokmetrics.identity._torch_settings import described_torch_settings
 
 _SHOWN = 6
 
@@ -23,7 +25,7 @@ class Description:
     """
 
     def __init__(self, parts: Mapping[str, Any], left_out: Iterable[Any] = ()) -> None:
-        self.parts = {name: str(get()) for name, (get, _) in TORCH_SETTINGS.items()}
+        self.parts = described_torch_settings()
         self.variables: dict[tuple[str, str], Any] = {}
         self.words: set[str] = set()
         self._left_out = list(left_out)
@@ -47,24 +49,30 @@ class Description:
 
     def files(self) -> dict[str, str]:
         """A hash of each data file whose path the parts spell out."""
-        hashes = {}
-        for word in sorted(self.words):
-            is_path = ("." in word or os.sep in word) and not word.endswith(".py")
-            if is_path and os.path.isfile(word):  # noqa: PTH113
-                with Path(word).open("rb") as file:
-                    hashes[word] = f"#{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
-        return hashes
+        return file_hashes(self.words)
 
 
-def shown(value: Any, may_show_text: bool = True) -> str | None:
+def shown(value: Any, may_show_text: bool = True, depth: int = 6) -> str | None:
     """A small plain value as text, or None."""
-    value = value.item() if getattr(value, "ndim", None) == 0 else value
-    if type(value) in (list, tuple) and len(value) <= 6:
-        members = [shown(each, may_show_text) for each in value]
+    if isinstance(value, np.ndarray | np.generic | torch.Tensor) and value.ndim == 0:
+        value = None if getattr(value, "is_meta", False) else value.item()
+    if type(value) in (list, tuple) and len(value) <= 6 and depth:
+        members = [shown(each, may_show_text, depth - 1) for each in value]
         return None if None in members else f"[{', '.join(map(str, members))}]"
     if type(value) is str and may_show_text and len(value) <= 40:
         return repr(value)
     return repr(value) if value is None or type(value) in (bool, int, float) else None
+
+
+def without_text(parts: Mapping[str, str], harmless: Collection[str]) -> dict[str, str]:
+    """With a digest in place of each value that shows text, unless its part is `harmless`."""
+    settings = described_torch_settings()
+    return {
+        name: value
+        if name in harmless or name in settings or not {"'", '"'} & set(value)
+        else f"#{digest(value)}"
+        for name, value in parts.items()
+    }
 
 
 def differences(stored: Mapping[str, str], current: Mapping[str, str]) -> dict[str, str]:

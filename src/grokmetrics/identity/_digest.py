@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import copyreg
 import dataclasses
-import dis
 import functools
 import hashlib
 import importlib.util
@@ -12,9 +11,10 @@ import inspect
 import os
 import pickle
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ import torch
 
 from grokmetrics._support import randomness
 from grokmetrics._support.tensors import whole
-from grokmetrics.identity import _code
+from grokmetrics.identity._code import Code
+from grokmetrics.identity._ownership import InstalledNames, is_users, is_users_file
 
 _OUTPUT_METHODS = (["append"], ["add"], ["extend"])
 _NOISE = ("_object_hash", "transformers_version")  # as a Hugging Face config notes them
@@ -44,7 +45,11 @@ class Hasher(pickle.Pickler):
         self.words: set[str] = set()
         self.meets_model = False
         self._value, self._left_out = value, {id(each) for each in left_out}
-        self.dump(value)
+        self._installed = InstalledNames()
+        try:
+            self.dump(value)
+        except Exception:  # what cannot be described cannot be shown to be the same
+            hashed.update(uuid.uuid4().bytes)
         self.digest = hashed.hexdigest()[:16]
 
     def persistent_id(self, value: Any) -> Any:
@@ -61,7 +66,7 @@ class Hasher(pickle.Pickler):
             return sorted(value, key=digest)
         if type(value) is tuple:
             return list(value)
-        if isinstance(value, type | ModuleType) and not _code.is_users(value):
+        if isinstance(value, type | ModuleType) and not is_users(value):
             return value.__name__.encode()
         return None
 
@@ -71,7 +76,7 @@ class Hasher(pickle.Pickler):
 
     def _contents(self, value: Any) -> Any:
         """What counts of code, and of what pickle cannot save. None leaves a value to pickle."""
-        if isinstance(value, type | FunctionType) and _code.is_users(value):
+        if isinstance(value, type | FunctionType) and is_users(value):
             home = vars(sys.modules.get(value.__module__) or SimpleNamespace())
             is_named = home.get(value.__name__) is value
             if is_named and id(value) != id(self._value):
@@ -88,35 +93,41 @@ class Hasher(pickle.Pickler):
             return value.func
         if isinstance(value, classmethod | staticmethod):
             return value.__func__
-        if "__wrapped__" in getattr(value, "__dict__", ()):  # under a library's decorator
+        if "__wrapped__" in _attributes(value):  # under a library's decorator
             return [value.__wrapped__, dict(vars(value).get("registry", {}))]
         if isinstance(value, torch.jit.ScriptFunction | torch.ScriptMethod):
             return getattr(value, "code", None)
-        if isinstance(value, torch.Generator):
-            return value.get_state()
         if isinstance(value, FunctionType):
             return [value.__qualname__, _closure(value)]
-        if type(value) in copyreg.dispatch_table:
-            return None
+        if isinstance(value, MappingProxyType | np.lib.npyio.NpzFile):
+            return [dict(value)]
+        return None if type(value) in copyreg.dispatch_table else self._instance_parts(value)
+
+    def _instance_parts(self, value: Any) -> Any:
+        state = _attributes(value)
         try:
             reduced = value.__reduce_ex__(4)
-        except Exception:  # a lock, say, or an open file
+        except Exception:  # a lock or an open file, or a class that forbids it
+            if is_users(type(value)):
+                return [type(value), state, dict(value) if isinstance(value, dict) else None]
             return type(value)
         if isinstance(reduced, str):
             return reduced
-        state = getattr(value, "__dict__", {})
-        if not _code.is_users(type(value)) and (noise := {n for n in state if n.endswith(_NOISE)}):
+        if any(each is not None for each in reduced[2:]) and (name := self._installed.of(value)):
+            return name
+        if isinstance(value, torch.Generator):
+            return value.get_state()
+        if not is_users(type(value)) and (noise := {n for n in state if n.endswith(_NOISE)}):
             return [type(value), {name: each for name, each in state.items() if name not in noise}]
         return None
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
-        code, closure, read = function.__code__, _closure(function), {}
-        for each in _code.nested(code):
-            self.words.update(each.co_names, (c for c in each.co_consts if isinstance(c, str)))
-        for name, *attributes in _names_read(function):
-            scope = closure if name in code.co_freevars else function.__globals__
+        code, closure, read = Code(function), _closure(function), {}
+        self.words |= code.words()
+        for name, *attributes in _names_read(code, function.__globals__):
+            scope = closure if name in function.__code__.co_freevars else function.__globals__
             while attributes and isinstance(scope.get(name), ModuleType):
-                if not _code.is_users(scope[name]):
+                if not is_users(scope[name]):
                     break
                 scope, name = vars(scope[name]), attributes.pop(0)
             # What a function only adds to is its output, not its input.
@@ -130,9 +141,9 @@ class Hasher(pickle.Pickler):
                 read[name] = value
             else:
                 self.variables[module, name] = value
-        modules = list(_imported_by(function))
+        modules = list(_imported_by(code, function.__globals__))
         return [
-            _code.text_of(function),
+            code.text(),
             function.__defaults__,
             function.__kwdefaults__,
             vars(function),
@@ -147,23 +158,32 @@ def digest(value: Any) -> str:
 
 def is_inert(function: Any, left_out: Iterable[Any]) -> bool:
     """Whether a hook or measure never looks at its arguments or at the model, like a timer."""
-    if not isinstance(function, FunctionType):
+    if not isinstance(function, FunctionType) or not is_users(function):
         return False
-    code = function.__code__
-    count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 0b1100).bit_count()
-    loaded = (step.argval for step in dis.get_instructions(code) if step.opname.startswith("LOAD_"))
-    used = {name for each in loaded for name in (each if isinstance(each, tuple) else [each])}
+    if Code(function).may_read_its_arguments():
+        return False
     hasher = Hasher(function, left_out)
     calls_own_code = any(
-        isinstance(each, FunctionType | type) and _code.is_users(each)
+        isinstance(each, FunctionType | type) and is_users(each)
         for each in hasher.variables.values()
     )
     meets_model = hasher.meets_model or Hasher(hasher.variables, left_out).meets_model
-    return used.isdisjoint(code.co_varnames[:count]) and not (meets_model or calls_own_code)
+    return not (meets_model or calls_own_code)
 
 
-def _names_read(function: FunctionType) -> list[list[str]]:
-    names, scope = _code.names_read(function.__code__), function.__globals__
+def _attributes(value: Any) -> Any:
+    """Its __dict__, without asking a __getattr__ that may raise anything."""
+    with contextlib.suppress(AttributeError):
+        return object.__getattribute__(value, "__dict__")
+    return {}
+
+
+def _names_read(code: Code, scope: dict[str, Any]) -> list[list[str]]:
+    names = code.names_read() + [
+        name
+        for name in code.names_in_decorators()
+        if not isinstance(found := scope.get(name[0]), ModuleType) or is_users(found)
+    ]
     if ["globals"] not in names:
         return names
     # It may look up anything. In a script, that is taken to be code, and not the list of settings.
@@ -179,7 +199,7 @@ def _is_option(value: Any, attributes: list[str]) -> bool:
     is_options = isinstance(
         value, argparse.Namespace | SimpleNamespace
     ) or dataclasses.is_dataclass(value)
-    return is_options and bool(attributes) and attributes[0] in getattr(value, "__dict__", ())
+    return is_options and bool(attributes) and attributes[0] in _attributes(value)
 
 
 def _tensor_parts(tensor: torch.Tensor) -> list[Any]:
@@ -195,7 +215,7 @@ def _class_parts(cls: type) -> list[Any]:
     """Its bases, and what its author wrote in it, without what Python and decorators add."""
     members: dict[str, Any] = {}
     for name, member in vars(cls).items():
-        function = getattr(member, "__func__", member)
+        function = member.__func__ if isinstance(member, classmethod | staticmethod) else member
         function = inspect.unwrap(function) if isinstance(function, FunctionType) else function
         is_special = name.startswith("_") and name.endswith(("_", "_abc_impl"))
         if name in ("__dataclass_fields__", "__pydantic_fields__"):
@@ -204,11 +224,18 @@ def _class_parts(cls: type) -> list[Any]:
                 for field, each in member.items()
             }
         elif isinstance(function, FunctionType) and name.startswith("_"):
-            if _code.is_handwritten(function):
+            if _is_handwritten(function):
                 members[name] = member
         elif name == "__attrs_attrs__" or not is_special:
             members[name] = member
     return [cls.__name__, cls.__bases__, sorted(members.items())]
+
+
+def _is_handwritten(function: FunctionType) -> bool:
+    """Whether it is the user's, and not made for a dataclass, a named tuple or annotations."""
+    name = function.__code__.co_qualname
+    is_generated = "__create_fn__" in name or name.endswith("__annotate__")
+    return is_users(function) and not (is_generated or "_tuple_new" in function.__globals__)
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:
@@ -219,11 +246,11 @@ def _closure(function: FunctionType) -> dict[str, Any]:
     return values
 
 
-def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
+def _imported_by(code: Code, scope: dict[str, Any]) -> Iterator[ModuleType]:
     """The user's modules that its body would import. Libraries stay unimported."""
-    for name, taken, level in _code.imports(function.__code__):
+    for name, taken, level in code.imports():
         with contextlib.suppress(ImportError, ValueError), randomness.preserved():
             spec = None if level else importlib.util.find_spec(name.partition(".")[0])
             places = [*(spec.submodule_search_locations or [str(spec.origin)])] if spec else []
-            if level or (places and Path(places[0]).exists() and _code.is_users_file(places[0])):
-                yield __import__(name, function.__globals__, None, taken, level)
+            if level or (places and Path(places[0]).exists() and is_users_file(places[0])):
+                yield __import__(name, scope, None, taken, level)

@@ -38,26 +38,6 @@ from grokmetrics.measures._spectrum import (
 )
 from grokmetrics.sites import EmbeddingTable
 
-# isort: split
-# For the layers above, and not for users.
-from grokmetrics.measures._ablation import DRAWS as DRAWS
-from grokmetrics.measures._ablation import SAMPLE as SAMPLE
-from grokmetrics.measures._ablation import ablated_accuracy as ablated_accuracy
-from grokmetrics.measures._chance import chance_concentration as chance_concentration
-from grokmetrics.measures._evaluation import accuracy_of as accuracy_of
-from grokmetrics.measures._evaluation import aligned_labels as aligned_labels
-from grokmetrics.measures._evaluation import position_for as position_for
-from grokmetrics.measures._keys import keys_and_similarity as keys_and_similarity
-from grokmetrics.measures._neurons import CLUSTERED as CLUSTERED
-from grokmetrics.measures._norms import is_buffer as is_buffer
-from grokmetrics.measures._objectives import IGNORED as IGNORED
-from grokmetrics.measures._objectives import Loss as Loss
-from grokmetrics.measures._objectives import Objective as Objective
-from grokmetrics.measures._objectives import mean_scores as mean_scores
-from grokmetrics.measures._objectives import summed_scores as summed_scores
-from grokmetrics.measures._spectrum import table_columns as table_columns
-from grokmetrics.measures._spectrum import unevenness as unevenness
-
 __all__ = [
     "AblationCurve",
     "Algorithm",

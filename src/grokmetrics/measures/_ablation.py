@@ -16,6 +16,7 @@ from grokmetrics.measures._evaluation import accuracy_of
 from grokmetrics.measures._spectrum import drop_frequencies, keep_frequencies
 from grokmetrics.sites import Site
 from grokmetrics.tasks import Examples
+from grokmetrics.tasks.internal import Readout
 
 DRAWS = 5  # of random controls
 SAMPLE = 8192  # examples, so that an accuracy's standard error is under 0.006
@@ -39,11 +40,11 @@ def ablate(
     Args:
         model: Any module. It is left as it is.
         table: An `EmbeddingTable`, or `Activations`.
-        keep: Frequencies, a group's components, neurons or heads.
+        keep: Frequencies, a group's components, neurons or heads: their numbers, or a mask.
         drop: The same, in place of `keep`.
 
     Returns:
-        The copy.
+        The copy. Running it is an error if its forward pass does not go through the site.
 
     Examples:
         >>> from grokmetrics import EmbeddingTable, wave_share
@@ -61,12 +62,11 @@ def ablate(
 
 
 def ablated_accuracy(
-    model: nn.Module,
+    readout: Readout,
     parts: Iterable[tuple[Site, MatrixEdit]],
     examples: Examples,
     *,
     is_kept: bool,
-    position: int | None,
     batch_size: int = BATCH_SIZE,
 ) -> float:
     """The accuracy while each site has only its part, or all but that. The model is put back."""
@@ -76,8 +76,10 @@ def ablated_accuracy(
 
     with ExitStack() as patches:
         for site, part_of in parts:
-            patches.enter_context(site.patched(model, _edit(site, partial(ablated, part_of))))
-        return accuracy_of(model, *examples, position, batch_size)
+            patches.enter_context(
+                site.patched(readout.model, _edit(site, partial(ablated, part_of)))
+            )
+        return accuracy_of(readout, *examples, batch_size)
 
 
 def _edit(site: Site, rebuild: MatrixEdit) -> Callable[[Tensor], Tensor]:

@@ -3,21 +3,18 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.modules import (
     BATCH_SIZE,
-    batches,
     evaluating,
-    logits_of,
-    unwrap,
 )
-from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats
@@ -25,19 +22,13 @@ from grokmetrics.measures._ablation import DRAWS, SAMPLE, ablated_accuracy
 from grokmetrics.measures._spectrum import ranked
 from grokmetrics.sites import Site
 from grokmetrics.tasks import Examples
+from grokmetrics.tasks.internal import Objective, Readout
 
 _EXACT_WORK = 600_000  # examples times components
 
 
-class _AblationCurve(NamedTuple):
-    keep: Floats
-    drop: Floats
-    keep_control: Floats
-    drop_control: Floats
-
-
-class AblationCurve(WithExtras, _AblationCurve):
-    """Accuracies (components + 1,), indexed by k. It unpacks to the first four.
+class AblationCurve(NamedTuple):
+    """Accuracies (components + 1,), indexed by k.
 
     Attributes:
         keep: With only the k strongest components.
@@ -51,14 +42,13 @@ class AblationCurve(WithExtras, _AblationCurve):
             tokens.
     """
 
-    extras: ClassVar[dict[str, Any]] = {
-        "keep_spread": None,
-        "drop_spread": None,
-        "unseen_confidence": math.nan,
-    }
-    keep_spread: Floats | None
-    drop_spread: Floats | None
-    unseen_confidence: float
+    keep: Floats
+    drop: Floats
+    keep_control: Floats
+    drop_control: Floats
+    keep_spread: Floats | None = None
+    drop_spread: Floats | None = None
+    unseen_confidence: float = math.nan
 
 
 def ablation_curve(
@@ -100,8 +90,10 @@ def ablation_curve(
         >>> len(curve.keep), bool(curve.keep[-1] == curve.drop[0])
         (6, True)
     """
-    model, inputs, labels = unwrap(model), as_tensor(inputs), as_tensor(labels)
-    confidence = _unseen_confidence(model, inputs, position, batch_size)
+    inputs, labels = as_tensor(inputs), as_tensor(labels)
+    readout = Readout(model, Objective.of(labels, position=position))
+    confidence = _unseen_confidence(readout, inputs, batch_size)
+    _check_is_read(readout, table, inputs[:2])
     basis, order = _strongest_first(model, table, inputs, batch_size)
     is_exact = len(labels) * len(order) <= _EXACT_WORK if exact is None else exact
     if not is_exact and len(labels) == len(inputs):
@@ -109,12 +101,7 @@ def ablation_curve(
         inputs, labels = inputs[sample], labels[sample]
     dimensions = np.cumsum([0, *(basis.dimensions[each] for each in order)]).tolist()
 
-    score = partial(
-        ablated_accuracy,
-        examples=Examples(inputs, labels),
-        position=position,
-        batch_size=batch_size,
-    )
+    score = partial(ablated_accuracy, examples=Examples(inputs, labels), batch_size=batch_size)
 
     def accuracy(k: int, draw: int | None, is_kept: bool) -> float:
         def part(matrix: Tensor, basis: Basis) -> Tensor:
@@ -122,7 +109,7 @@ def ablation_curve(
                 return basis.project(matrix, order[:k])
             return basis.control(matrix, dimensions[k], seed + draw)
 
-        return score(model, [(table, part)], is_kept=is_kept)
+        return score(readout, [(table, part)], is_kept=is_kept)
 
     def curves(ends: tuple[float, float], is_kept: bool) -> tuple[Floats, Floats]:
         """That of the strongest components, and those of the controls."""
@@ -144,6 +131,16 @@ def ablation_curve(
         drop_spread=drop_controls.std(0),
         unseen_confidence=confidence,
     )
+
+
+def _check_is_read(readout: Readout, site: Site, inputs: Tensor) -> None:
+    """NaN gets through even a weight of zero, so it shows whether the outputs depend on a site."""
+    with evaluating(readout.model):
+        next(readout.stream(inputs))  # the first batch shows what kind of outputs they are
+        with site.patched(readout.model, lambda values: torch.full_like(values, torch.nan)):
+            is_read = next(readout.stream(inputs)).isnan().any()
+    if not is_read:
+        raise ValueError(f"The outputs do not depend on {site}. Pass a site that the model reads.")
 
 
 def _strongest_first(
@@ -176,9 +173,7 @@ def _traced(
     return np.interp(np.arange(last + 1), sorted(known), [known[k] for k in sorted(known)])
 
 
-def _unseen_confidence(
-    model: nn.Module, inputs: Tensor, position: int | None, batch_size: int
-) -> float:
+def _unseen_confidence(readout: Readout, inputs: Tensor, batch_size: int) -> float:
     """The median lead of the top logit on recombined tokens, over that on the given inputs."""
     if inputs.is_floating_point() or inputs.ndim != 2 or not len(inputs):
         return math.nan
@@ -188,15 +183,15 @@ def _unseen_confidence(
         return math.nan
 
     def median_lead(tokens: Tensor) -> Tensor:
-        stream = batches(model, tokens.to(inputs.dtype), batch_size)
-        logits = (logits_of(model(batch), position) for batch in stream)
+        logits = map(readout.logits, readout.stream(tokens.to(inputs.dtype), batch_size))
         tops = torch.cat([each.topk(min(2, each.shape[-1])).values for each in logits]).float()
         return (tops[..., 0] - tops[..., -1]).median()
 
-    with evaluating(model):
+    with evaluating(readout.model):
         return (median_lead(unseen) / median_lead(seen)).item()
 
 
+@own_arithmetic
 def _seen_and_unseen(given: Tensor) -> tuple[Tensor, Tensor]:
     """A sample of these token sequences, and of new ones made by shuffling each position."""
     generator = randomness.generator(0)

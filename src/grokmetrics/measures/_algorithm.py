@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import evaluating, logits_of, private_copy
+from grokmetrics._support.arithmetic import autocast_only_on, own_arithmetic
+from grokmetrics._support.modules import evaluating, private_copy
 from grokmetrics._support.tensors import Array, float64
 from grokmetrics.bases import BasisLike, as_basis
-from grokmetrics.measures._logits import checked_logits, layout_and_position, pair_logits
-from grokmetrics.measures._spectrum import checked_matrix, wave_share
+from grokmetrics.measures._logits import checked_logits, layout_and_readout, pair_logits
+from grokmetrics.measures._spectrum import wave_share, with_basis
 from grokmetrics.sites import EmbeddingTable
 from grokmetrics.tasks import Task
 
@@ -80,29 +81,37 @@ def gradient_symmetricity(
             f'"{first.name}" is tied to another parameter, so its gradient is not the operands\' '
             "alone. Pass a copy of the model with the weights untied."
         )
-    layout, position = layout_and_position(twin, task or table.modulus, suffix, position)
-    order = table.basis.tokens
-    generator = randomness.generator(seed)
+    layout, readout = layout_and_readout(twin, task or table.modulus, suffix, position)
+    pairs, answers = _drawn(
+        table.basis.tokens, layout.classes, checks.integer("samples", samples, 1), seed
+    )
     cosines = []
     with evaluating(twin), torch.enable_grad():
-        for _ in range(checks.integer("samples", samples, 1)):
-            a, b = pair = order[torch.randperm(len(order), generator=generator)[:2]]
-            answer = layout.classes[torch.randint(len(layout.classes), (), generator=generator)]
-            tokens = layout.inputs(pair[None]).to(first.tensor.device)
-            logit = logits_of(twin(tokens), position)[..., answer]
-            if logit.numel() != 1:
-                raise ValueError("The model returned logits for each position. Pass position=-1.")
-            left, right = torch.autograd.grad(logit.sum(), sources)
+        for (a, b), tokens, answer in zip(pairs, layout.inputs(pairs), answers, strict=True):
+            logit = readout.logits(readout(tokens[None].to(first.tensor.device)))[0, answer]
+            with autocast_only_on(()):
+                left, right = torch.autograd.grad(logit, sources)
             left, right = float64(first.read(left)[a]), float64(second.read(right)[b])
             cosines.append(left @ right / (left.norm() * right.norm()))
     return torch.stack(cosines).nanmean().item()  # a zero gradient has no direction
 
 
-def circularity(matrix: Array) -> float:
+@own_arithmetic
+def _drawn(tokens: Tensor, classes: Tensor, count: int, seed: int) -> tuple[Tensor, list[int]]:
+    """Pairs (count, 2) of distinct tokens, and a class for each."""
+    generator, pairs, answers = randomness.generator(seed), [], []
+    for _ in range(count):
+        pairs.append(tokens[torch.randperm(len(tokens), generator=generator)[:2]])
+        answers.append(int(classes[torch.randint(len(classes), (), generator=generator)]))
+    return torch.stack(pairs), answers
+
+
+def circularity(matrix: Array, *, basis: BasisLike = "plain") -> float:
     """The strongest frequency's share of power, averaged over four principal components.
 
     It is 1 when each of the leading components of the matrix (modulus, width) is a pure wave.
-    A matrix of lower rank averages over those that it has. Source: Zhong et al. (2023).
+    A matrix of lower rank averages over those that it has. Pass the task's `basis` unless the
+    operation is addition. Source: Zhong et al. (2023).
 
     Returns:
         The mean share, or NaN for a constant or non-finite matrix.
@@ -112,7 +121,8 @@ def circularity(matrix: Array) -> float:
         >>> round(circularity(torch.stack([angles.cos(), angles.sin()], 1)), 4)
         1.0
     """
-    rows = float64(checked_matrix(matrix))
+    tokens, basis = with_basis(matrix, basis)
+    rows = float64(tokens[basis.tokens])  # in the order in which they form waves
     if not rows.isfinite().all() or (rows == rows[0]).all():
         return math.nan
     components, sizes, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
@@ -159,11 +169,11 @@ def clock_or_pizza(
         >>> clock_or_pizza(EmbeddingMLP(7), EmbeddingTable("embed.weight", 7)).name
         'undetermined'
     """
-    logits = pair_logits(model, task or table.modulus, suffix=suffix, position=position)
+    logits = pair_logits(model, task or table.modulus, suffix=suffix, position=position).cpu()
     basis = table.basis if task is None or task.basis is None else task.basis
     a, b, answer = _by_distance(logits, basis, difference)
     accuracy = float64(logits.argmax(2)[a, b] == answer).mean().item()
-    circular = circularity(table(model))
+    circular = circularity(table.read(model), basis=basis)
     irrelevance = distance_irrelevance(logits, basis=basis, difference=difference)
     symmetry = gradient_symmetricity(
         model, table, task, seed=seed, suffix=suffix, position=position
@@ -190,10 +200,4 @@ def _by_distance(cube: Tensor, basis: BasisLike, difference: bool) -> tuple[Tens
         raise ValueError(
             f"logits have shape {tuple(cube.shape)}. Pass at least {len(cube)} classes."
         )
-    basis = as_basis(basis, len(cube), difference=difference)
-    if not basis.has_waves:
-        raise ValueError(f"basis is {basis!r}, in which pairs have no distance. Pass a cyclic one.")
-    first, second, answer = (basis.of(role).tokens for role in ("first", "second", "answer"))
-    a = torch.arange(len(first))
-    b = a - a[:, None]
-    return first[a], second[b % len(a)], answer[(a + b) % len(a)]
+    return as_basis(basis, len(cube), difference=difference).by_distance()

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from grokmetrics._support import randomness
 from grokmetrics._support.modules import batches, unwrap
 from grokmetrics._support.tensors import at_least_float32, float64
-from grokmetrics.measures._objectives import Objective
 from grokmetrics.sites import Activations, survey
 from grokmetrics.tasks import Task
 
@@ -40,8 +39,9 @@ def answer_shares(model: nn.Module, task: Task) -> AnswerShares:
         >>> list(answer_shares(EmbeddingMLP(23), modular_addition(23)).share)
         ['embed', 'hidden', 'activation', 'readout']
     """
-    model, (inputs, labels) = unwrap(model), task.test
-    is_regression = Objective(labels).is_regression
+    model, (inputs, labels), objective = unwrap(model), task.test, task.objective
+    is_regression = objective.is_regression
+    labels = labels if is_regression else objective.classes(labels)
     if not is_regression and labels.numel() != len(labels):
         raise ValueError(
             f"The task's labels have shape {tuple(labels.shape)}. Pass one class each."
@@ -54,15 +54,7 @@ def answer_shares(model: nn.Module, task: Task) -> AnswerShares:
     rows = slice(0, 0)
 
     def see(site: Activations, values: Tensor) -> None:
-        has_positions = values.ndim > 2 and values.shape[1] == inputs.shape[1]
-        # A bare pair's two embeddings are no sequence, unless they are the model's own output.
-        if (
-            has_positions
-            and not inputs.is_floating_point()
-            and (len(inputs[0]) > 2 or not site.name)
-        ):
-            values = values[:, task.position]
-        flat = at_least_float32(values.reshape(len(values), -1)).cpu()
+        flat = at_least_float32(task.at_position(values).reshape(len(values), -1)).cpu()
         if site not in sums:
             sums[site] = _Variance(answers, flat)
         sums[site].add(rows, flat)

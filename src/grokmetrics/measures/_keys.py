@@ -6,12 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import randomness
-from grokmetrics._support.modules import BATCH_SIZE, evaluating, unwrap
+from grokmetrics._support.modules import evaluating
 from grokmetrics._support.tensors import float64
-from grokmetrics.measures._evaluation import position_for, scored_batches
-from grokmetrics.measures._objectives import Objective
 from grokmetrics.measures._similarity import Similarity, basis_of, similarities
 from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import Readout
 
 _ERRORS = 4  # standard errors, which chance passes once in 30,000 components
 _OF_STRONGEST = 0.2
@@ -42,8 +41,9 @@ def key_components(model: nn.Module, task: Task) -> list[int]:
 
 def keys_and_similarity(model: nn.Module, task: Task) -> tuple[list[int], Similarity | None]:
     """`key_components`, and in a group the `logit_similarity` that they rest on."""
-    if not basis_of(task).is_group:
-        return _key_coordinates(unwrap(model), task), None
+    basis_of(task)
+    if not task.has_group:
+        return _key_coordinates(Readout(model, task.objective), *task.test), None
     unmirrored = task.is_unmirrored
     everything = torch.ones_like(unmirrored)
     subsets = torch.stack([everything, unmirrored if unmirrored.sum() >= 20 else everything])
@@ -55,30 +55,28 @@ def keys_and_similarity(model: nn.Module, task: Task) -> tuple[list[int], Simila
     return [int(each) for each in (-held_out.similarity).argsort() if is_key[each]], held_out
 
 
-def _key_coordinates(model: nn.Module, task: Task) -> list[int]:
-    (inputs, labels), position = task.test, position_for(model, task)
-    intact, harm = _merits(model, inputs, labels, position), {}
+def _key_coordinates(readout: Readout, inputs: Tensor, labels: Tensor) -> list[int]:
+    intact, harm = _merits(readout, inputs, labels), {}
     order = randomness.sample(len(inputs), len(inputs))
     for coordinate in range(inputs.shape[1]):
         shuffled = inputs.clone()
         shuffled[:, coordinate] = inputs[order, coordinate]
-        losses = intact - _merits(model, shuffled, labels, position)
+        losses = intact - _merits(readout, shuffled, labels)
         if losses.mean() > _ERRORS * losses.std() / math.sqrt(len(losses)):
             harm[coordinate] = losses.mean().item()
     strong = [each for each in harm if harm[each] >= _OF_STRONGEST * max(harm.values())]
     return sorted(strong, key=lambda each: -harm[each])
 
 
-def _merits(model: nn.Module, inputs: Tensor, labels: Tensor, position: int | None) -> Tensor:
+def _merits(readout: Readout, inputs: Tensor, labels: Tensor) -> Tensor:
     """For each example: whether it is right, or for a regression its squared error, negated."""
-    objective, pieces = Objective(labels), []
-    stream = scored_batches(model, inputs, labels, BATCH_SIZE, position, objective)
-    with evaluating(model):
-        for outputs, targets in stream:
-            if objective.is_regression:
+    pieces = []
+    with evaluating(readout.model):
+        for outputs, targets in readout.labeled(inputs, labels):
+            if readout.objective.is_regression:
                 errors = (outputs.reshape(targets.shape) - targets).reshape(len(targets), -1)
                 pieces.append(-errors.square().sum(1))
             else:
-                logits, classes = objective.as_classes(outputs, targets)
+                logits, classes = readout.classified(outputs, targets)
                 pieces.append((logits.argmax(-1) == classes).flatten())
     return float64(torch.cat(pieces))

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, logits_of, unwrap
+from grokmetrics._support.modules import BATCH_SIZE, evaluating
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, where_float64_works
-from grokmetrics.measures._evaluation import position_for
 from grokmetrics.tasks import Layout, Task
+from grokmetrics.tasks.internal import Objective, Readout
 
 MAX_MODULUS = 1024
 
@@ -40,19 +40,11 @@ def pair_logits(
         >>> pair_logits(EmbeddingMLP(7), 7).shape
         torch.Size([7, 7, 7])
     """
-    layout, position = layout_and_position(model, modulus, suffix, position)
-    size, model = checks.integer("modulus", layout.size, 2, MAX_MODULUS), unwrap(model)
-    logits = torch.empty(0)
-    with evaluating(model):
+    layout, readout = layout_and_readout(model, modulus, suffix, position)
+    size, logits = checks.integer("modulus", layout.size, 2, MAX_MODULUS), torch.empty(0)
+    with evaluating(readout.model):
         for index, pairs in enumerate(layout.all_pairs().split(batch_size)):
-            part = logits_of(
-                model(next(batches(model, layout.inputs(pairs), batch_size))), position
-            )
-            if part.shape[:-1] != (len(pairs),):
-                raise ValueError(
-                    f"The model returned logits of shape {tuple(part.shape)} for {len(pairs)} "
-                    "pairs. To read one position of a sequence, pass position=-1."
-                )
+            part = readout.logits(next(readout.stream(layout.inputs(pairs), batch_size)))
             part = part[:, layout.classes] if isinstance(modulus, Task) else part
             if index == 0:
                 logits = part.new_empty(size, size, part.shape[1])
@@ -60,15 +52,20 @@ def pair_logits(
     return logits
 
 
-def layout_and_position(
+def layout_and_readout(
     model: nn.Module, task: int | Task, suffix: Iterable[int] = (), position: int | None = None
-) -> tuple[Layout, int | None]:
+) -> tuple[Layout, Readout]:
     """A task's own, or those that a modulus, a suffix and a position stand for."""
     if not isinstance(task, Task):
-        return Layout.plain(checks.integer("modulus", task, 2, MAX_MODULUS), suffix), position
+        layout = Layout.plain(checks.integer("modulus", task, 2, MAX_MODULUS), suffix)
+        return layout, Readout(model, Objective(position=position))
+    return layout_of(task), Readout(model, task.objective.at(position))
+
+
+def layout_of(task: Task) -> Layout:
     if task.layout is None:
         raise ValueError("The task's inputs are not pairs of tokens, and this measure needs them.")
-    return task.layout, position_for(model, task) if position is None else position
+    return task.layout
 
 
 def checked_logits(logits: Array) -> Tensor:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.modules import BATCH_SIZE
 from grokmetrics._support.tensors import at_least_float32, float64
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats, Steps
-from grokmetrics.measures._logits import layout_and_position
+from grokmetrics.measures._logits import layout_of
 from grokmetrics.measures._similarity import basis_of
 from grokmetrics.sites import Activations
 from grokmetrics.tasks import Task
@@ -56,14 +57,13 @@ def neuron_components(model: nn.Module, task: Task, site: Activations | str) -> 
         ((256,), 0.0)
     """
     site = Activations(site) if isinstance(site, str) else site
-    first, (layout, _) = basis_of(task), layout_and_position(model, task)
+    first, layout = basis_of(task), layout_of(task)
     second, order = first.of("second"), len(first.tokens)
     sums = _Sums(first)
-    for rows in torch.arange(order).split(max(1, BATCH_SIZE // order)):
+    for rows in torch.arange(order, device="cpu").split(max(1, BATCH_SIZE // order)):
         inputs = layout.inputs(torch.cartesian_prod(first.tokens[rows], second.tokens))
         values = site.read(model, inputs, batch_size=len(inputs))
-        if values.ndim == 3 and values.shape[1] == inputs.shape[1] and site.position is None:
-            values = values[:, task.position]
+        values = task.at_position(values) if site.position is None else values
         sums.add(rows, at_least_float32(values.cpu()).reshape(len(rows), order, -1))
 
     explained, best = sums.shares().max(0)
@@ -79,6 +79,7 @@ def neuron_components(model: nn.Module, task: Task, site: Activations | str) -> 
 class _Sums:
     """The coefficients in (P₀ + P) ⊗ (P₀ + P) for every P, built from some rows a at a time."""
 
+    @own_arithmetic
     def __init__(self, first: Basis) -> None:
         order = len(first.tokens)
         # By element, both operands have the same vectors: (coefficient, element).
@@ -93,6 +94,7 @@ class _Sums:
         self._groups = list(zip(counts.tolist(), dimensions.tolist(), strict=True))
         self._origin: Tensor | None = None
 
+    @own_arithmetic
     def add(self, rows: Tensor, values: Tensor) -> None:
         """Takes the activations (rows, b, neurons)."""
         vectors, neurons = self._vectors.to(values.dtype), values.shape[2]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,24 +10,16 @@ from torch import Tensor
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import BATCH_SIZE
-from grokmetrics._support.results import WithExtras
 from grokmetrics._support.tensors import Array, as_tensor, float64
 from grokmetrics.bases import BasisLike, as_basis
 from grokmetrics.measures._ablation import DRAWS
 from grokmetrics.measures._logits import checked_logits
-from grokmetrics.measures._objectives import summed_scores
+from grokmetrics.measures._scores import example_scores
 from grokmetrics.measures._spectrum import checked_components
 
 
-class _ControlledScore(NamedTuple):
-    loss: float
-    accuracy: float
-    control_loss: float
-    control_accuracy: float
-
-
-class ControlledScore(WithExtras, _ControlledScore):
-    """A score for the chosen components, and for random controls. It unpacks to the first four.
+class ControlledScore(NamedTuple):
+    """A score for the chosen components, and for random controls.
 
     Attributes:
         loss: For the chosen components, like `accuracy`.
@@ -35,9 +27,12 @@ class ControlledScore(WithExtras, _ControlledScore):
         loss_spread: The controls' standard deviation, like `accuracy_spread`.
     """
 
-    extras: ClassVar[dict[str, Any]] = {"loss_spread": None, "accuracy_spread": None}
-    loss_spread: float | None
-    accuracy_spread: float | None
+    loss: float
+    accuracy: float
+    control_loss: float
+    control_accuracy: float
+    loss_spread: float
+    accuracy_spread: float
 
 
 def restricted_loss(
@@ -147,8 +142,8 @@ class _Split:
         parts = [basis.control(self._means, dimension, each, avoid=chosen) for each in seeds]
         controls = torch.stack([totals(part) for part in parts]) / len(self._cells)
         scores = totals(basis.project(self._means, chosen)) / len(self._cells)
-        spreads = zip(ControlledScore.extras, controls.std(0, correction=0).tolist(), strict=True)
-        return ControlledScore(*scores.tolist(), *controls.mean(0).tolist(), **dict(spreads))
+        means, spreads = controls.mean(0), controls.std(0, correction=0)
+        return ControlledScore(*torch.cat([scores, means, spreads]).tolist())
 
     @cached_property
     def _constant(self) -> Tensor:
@@ -165,9 +160,9 @@ class _Split:
         """The same without this part."""
         pieces = (each.split(BATCH_SIZE) for each in (self._cells, self._answers, self._labels))
         sums = [
-            summed_scores(
+            example_scores(
                 self._flat.index_select(0, cells).sub_(part.index_select(0, answers)), labels
-            )[:2]
+            )[:2].sum(1)
             for cells, answers, labels in zip(*pieces, strict=True)
         ]
         return torch.stack(sums).sum(0)

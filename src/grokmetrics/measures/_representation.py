@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import checks, randomness
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.modules import BATCH_SIZE, batches, private_copy, unwrap
 from grokmetrics._support.tensors import Array, as_tensor, float64, where_float64_works
-from grokmetrics.measures._signs import watching_signs
-from grokmetrics.sites import EmbeddingTable
+from grokmetrics.sites import EmbeddingTable, Preactivations
 
 
 def effective_rank(matrix: Array) -> float:
@@ -82,17 +82,12 @@ def activation_sparsity(
         >>> activation_sparsity(nn.ReLU(), torch.tensor([[1.0, -1.0], [-1.0, -1.0]]))
         Sparsity(inactive=0.75, dead=0.5)
     """
-    model = unwrap(model)
+    site, total = Preactivations(layers, unit_axis), 0
     active: list[Tensor] = []
-    total = 0
-    with watching_signs(model, layers) as signs_of:
-        for batch in batches(model, inputs, batch_size):
-            signs = [
-                s.movedim(axis if unit_axis is None else unit_axis, -1).flatten(0, -2)
-                for s, axis in signs_of(batch)
-            ]
-            total += sum(s.numel() for s in signs)
-            active.append(torch.cat([s.sum(0, dtype=torch.int32) for s in signs]))
+    for batch in batches(model, inputs, batch_size):
+        signs = site.visits(model, batch, _signs)
+        total += sum(each.numel() for each in signs)
+        active.append(torch.cat([each.flatten(0, -2).sum(0, dtype=torch.int32) for each in signs]))
     per_unit = torch.stack(active).sum(0)
     return Sparsity(1 - per_unit.sum().item() / total, float64(per_unit == 0).mean().item())
 
@@ -135,26 +130,34 @@ def local_complexity(
     centers = samples.flatten(1) if table is None else table.read(model)
     if checks.integer("points", points, 2, 2 * centers.shape[1]) % 2:
         raise ValueError(f"points is {points}. Pass an even number.")
-    generator = randomness.generator(seed)
     # Each token has directions of its own, so that an example's operands move independently.
     shape = (1 if table is None else len(centers), centers.shape[1], points // 2)
-    frames = torch.linalg.qr(torch.randn(shape, generator=generator)).Q.to(centers)
+    frames = _orthonormal(shape, seed).to(centers)
     r = checks.number("radius", radius, above=True) * centers.square().sum(1).mean().sqrt()
-    moves = r * torch.cat([frames, -frames], 2).movedim(2, 0)
+    moves, site = r * torch.cat([frames, -frames], 2).movedim(2, 0), Preactivations(layers)
 
     def signs_at(batch: Tensor, move: Tensor) -> Tensor:
         if table is None:
             batch = batch + move.view(batch.shape[1:]).to(batch)
         else:
             table.patch(model, lambda _: centers + move)
-        return torch.cat([signs.flatten() for signs, _ in signs_of(batch)])
+        return torch.cat([signs.flatten() for signs in site.visits(model, batch, _signs)])
 
     crossings = 0
-    with watching_signs(model, layers) as signs_of:
-        for batch in batches(model, samples, batch_size):
-            first = signs_at(batch, moves[0])
-            changed = torch.zeros_like(first)
-            for move in moves[1:]:
-                changed |= signs_at(batch, move) ^ first
-            crossings += int(changed.count_nonzero())
+    for batch in batches(model, samples, batch_size):
+        first = signs_at(batch, moves[0])
+        changed = torch.zeros_like(first)
+        for move in moves[1:]:
+            changed |= signs_at(batch, move) ^ first
+        crossings += int(changed.count_nonzero())
     return crossings / len(samples)
+
+
+def _signs(preactivations: Tensor) -> Tensor:
+    return preactivations > 0
+
+
+@own_arithmetic
+def _orthonormal(shape: tuple[int, ...], seed: int) -> Tensor:
+    frames: Tensor = torch.linalg.qr(torch.randn(shape, generator=randomness.generator(seed))).Q
+    return frames

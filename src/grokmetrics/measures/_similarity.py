@@ -5,14 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from grokmetrics._support.modules import BATCH_SIZE, evaluating, unwrap
+from grokmetrics._support.arithmetic import own_arithmetic
+from grokmetrics._support.modules import BATCH_SIZE, evaluating
 from grokmetrics._support.tensors import at_least_float32, float64
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats
-from grokmetrics.measures._evaluation import scored_batches
-from grokmetrics.measures._logits import layout_and_position
-from grokmetrics.measures._objectives import IGNORED, Objective
+from grokmetrics.measures._logits import layout_and_readout
 from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import IGNORED
 
 
 class Similarity(NamedTuple):
@@ -46,7 +46,7 @@ def logit_similarity(model: nn.Module, task: Task) -> Similarity:
         >>> logit_similarity(EmbeddingMLP(24), group_task("S4")).similarity.shape
         (5,)
     """
-    return similarities(model, task, torch.ones(1, len(task.test.labels)))[0]
+    return similarities(model, task, torch.ones(1, len(task.test.labels), device="cpu"))[0]
 
 
 def basis_of(task: Task) -> Basis:
@@ -58,25 +58,28 @@ def basis_of(task: Task) -> Basis:
 def similarities(model: nn.Module, task: Task, subsets: Tensor) -> list[Similarity]:
     """`logit_similarity` on several subsets of the test set, (subsets, n), in one pass."""
     basis = basis_of(task).of("answer")
-    model, (layout, position) = unwrap(model), layout_and_position(model, task)
-    inputs, labels = task.test
+    (layout, readout), (inputs, labels) = layout_and_readout(model, task), task.test
+    classes = readout.objective.classes(labels).cpu()
     # Zero times anything is zero, and lies outside the group.
-    counted = torch.isin(layout.answers(labels), basis.tokens) & (labels != IGNORED).cpu()
-    inputs, labels, subsets = inputs[counted], labels[counted], subsets[:, counted].double()
-    vectors = basis.coefficients(torch.eye(basis.size))
+    counted = torch.isin(layout.answers(classes), basis.tokens) & (classes != IGNORED)
+    stream, subsets = (
+        readout.labeled(inputs[counted], labels[counted]),
+        subsets[:, counted].double(),
+    )
+    vectors = basis.coefficients(torch.eye(basis.size, device="cpu"))
 
     # Over each subset's examples: the overlaps with each component, their squares, and |logits|².
-    sums, squares = torch.zeros(2, len(subsets), len(basis.dimensions), dtype=torch.float64)
-    energies = torch.zeros(len(subsets), dtype=torch.float64)
-    stream = scored_batches(model, inputs, labels, BATCH_SIZE, position, Objective(labels))
-    with evaluating(model):
-        for (logits, classes), members in zip(stream, subsets.split(BATCH_SIZE, 1), strict=True):
+    sums, squares = subsets.new_zeros(2, len(subsets), len(basis.dimensions))
+    energies = subsets.new_zeros(len(subsets))
+    with evaluating(readout.model):
+        for batch, members in zip(stream, subsets.split(BATCH_SIZE, 1), strict=True):
+            logits, classes = readout.classified(*batch)
             by_element = at_least_float32(logits.cpu()).T[layout.classes[basis.tokens]]
             overlaps, energy = _overlaps(by_element, layout.answers(classes), basis, vectors)
             sums += members @ overlaps
             squares += members @ overlaps.square()
             energies += members @ energy
-    counts, shares = subsets.sum(1), torch.tensor(basis.dimensions) / len(basis.tokens)
+    counts, shares = subsets.sum(1), sums.new_tensor(basis.dimensions) / len(basis.tokens)
     norms = ((energies * counts)[:, None] * shares).sqrt().clamp_min(1e-30)
     cosines, errors = (
         sums / norms,
@@ -86,6 +89,7 @@ def similarities(model: nn.Module, task: Task, subsets: Tensor) -> list[Similari
     return list(map(Similarity, cosines.numpy(), errors.numpy()))
 
 
+@own_arithmetic
 def _overlaps(
     logits: Tensor, answers: Tensor, basis: Basis, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:

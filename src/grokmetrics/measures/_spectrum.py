@@ -13,7 +13,7 @@ from torch import Tensor
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor, float64
-from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.bases import Basis, BasisLike, as_basis, basis_of_rows
 from grokmetrics.measures._chance import chance_concentration, chance_top_share
 
 MAX_ENTRIES = 2**28
@@ -56,7 +56,8 @@ def wave_share(matrix: Array, k: int = 5, *, basis: BasisLike = "plain") -> floa
     """
     rows, basis = with_basis(matrix, basis)
     k = checks.integer("k", k, 1, len(basis.components))
-    return top_share(basis.varying_power(rows), k).item()
+    power = basis.varying_power(rows)
+    return (power.topk(k).values.sum() / power.sum()).item()
 
 
 def chance_wave_share(modulus: int, width: int, k: int = 5, *, basis: BasisLike = "plain") -> float:
@@ -99,7 +100,7 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
         0.75
     """
     rows, basis = with_basis(matrix, basis)
-    value = unevenness(basis.varying_power(rows), basis).item()
+    value = basis.unevenness(basis.varying_power(rows)).item()
     return Concentration(value, chance_concentration(basis.varying_dimensions, rows.shape[1]))
 
 
@@ -170,10 +171,7 @@ def gini(matrix: Array, *, basis: BasisLike = "plain") -> float:
         0.75
     """
     rows, basis = with_basis(matrix, basis)
-    power = basis.varying_power(rows)
-    if not basis.is_uniform:
-        power = power / power.new_tensor(basis.varying_dimensions)
-    norms = power.sqrt().sort().values
+    norms = basis.comparable(basis.varying_power(rows)).sqrt().sort().values
     ranks = torch.arange(1 - len(norms), len(norms), 2, device=norms.device)
     return ((ranks * norms).sum() / (len(norms) * norms.sum())).item()
 
@@ -206,9 +204,7 @@ def circle(matrix: Array, frequency: int, *, basis: BasisLike = "plain") -> Tens
 
 def with_basis(matrix: Array, basis: BasisLike) -> tuple[Tensor, Basis]:
     rows = checked_matrix(matrix)
-    # An EmbeddingTable in the log basis gives its rows in that order already, without zero.
-    is_arranged = isinstance(basis, Basis) and basis == "log" and len(rows) == basis.size - 1
-    return rows, as_basis("plain" if is_arranged else basis, len(rows))
+    return rows, basis_of_rows(basis, len(rows))
 
 
 def checked_matrix(matrix: Array) -> Tensor:
@@ -231,6 +227,14 @@ def checked_components(components: Iterable[int], basis: Basis) -> list[int]:
         raise TypeError(
             f"frequencies is {components!r}. Pass a list, such as top_frequencies(matrix, k)."
         )
+    components = list(components)
+    if components and all(map(checks.is_flag, components)):
+        if len(components) != len(basis.dimensions):
+            raise ValueError(
+                f"The mask has {len(components)} entries. Pass one for each of the "
+                f"{len(basis.dimensions)} components, counting from 0, or pass their numbers."
+            )
+        components = [number for number, is_chosen in enumerate(components) if is_chosen]
     low, high = basis.components[0], basis.components[-1]
     return sorted({checks.integer("A frequency", each, low, high) for each in components})
 
@@ -239,22 +243,3 @@ def ranked(varying_power: Tensor, basis: Basis) -> list[int]:
     if not varying_power.isfinite().all():
         raise ValueError("matrix holds NaN or infinity, so no frequency is strongest.")
     return (varying_power.argsort(descending=True, stable=True) + basis.components.start).tolist()
-
-
-def top_share(varying_power: Tensor, k: int) -> Tensor:
-    return varying_power.topk(k).values.sum(-1) / varying_power.sum(-1)
-
-
-def unevenness(varying_power: Tensor, basis: Basis) -> Tensor:
-    dimensions = varying_power.new_tensor(basis.varying_dimensions)
-    shares = varying_power / varying_power.sum(-1, keepdim=True)
-    return (shares - dimensions / dimensions.sum()).abs().sum(-1) / 2
-
-
-def table_columns(matrices: Tensor, basis: Basis) -> dict[str, Tensor]:
-    """What a tracker stores of tables (..., tokens, width)."""
-    power, count = basis.varying_power(matrices), len(basis.components)
-    if not basis.has_waves:
-        return {"concentration": unevenness(power, basis)}
-    # It is never the share of all the waves, which could only be 1.
-    return {"wave_share": top_share(power, 5 if count > 5 else count // 2)} if count > 1 else {}

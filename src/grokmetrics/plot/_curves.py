@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from grokmetrics import analysis
 from grokmetrics._support.palette import COLORS
-from grokmetrics.history import History, Runs, named_runs
+from grokmetrics.criterion import criterion_of, margin_goal
+from grokmetrics.history import History, Run, Runs, conditions, named_runs
 from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
 
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
@@ -24,6 +25,8 @@ def history(
 ) -> Axes:
     """Columns against the step. Several seeds give their median, in a band over their range.
 
+    Runs that differ in more than their seed get curves of their own.
+
     Returns:
         The axes.
 
@@ -34,8 +37,12 @@ def history(
         'weight norm'
     """
     names = [columns] if isinstance(columns, str) else columns
-    runs = named_runs(runs)
-    return _curves([(in_words(name), runs, name) for name in names], log_steps, ax)
+    curves = [
+        (": ".join(filter(None, [label, in_words(name)])), seeds, name)
+        for label, seeds in conditions(runs).items()
+        for name in names
+    ]
+    return _curves(curves, log_steps, ax)
 
 
 def compare(
@@ -58,7 +65,12 @@ def compare(
     """
     if not isinstance(runs, Mapping):
         runs = named_runs(runs)
-    return _curves([(str(label), each, column) for label, each in runs.items()], log_steps, ax)
+    curves = [
+        (f"{name}: {label}" if label else str(name), seeds, column)
+        for name, each in runs.items()
+        for label, seeds in conditions(each).items()
+    ]
+    return _curves(curves, log_steps, ax)
 
 
 def forecast(
@@ -86,15 +98,15 @@ def forecast(
         >>> forecast(run).get_ylabel()
         'test accuracy'
     """
-    seen, rule = history if at is None else history.until(at), analysis.criterion_of(criterion)
+    seen, rule = history if at is None else history.until(at), criterion_of(criterion)
     times = analysis.grokking_times(history, criterion=rule)
     test, found = rule.curves(history)[1], analysis.forecast(seen, like=like, criterion=rule)
     column = "test_margin_score" if "test_margin_score" in history or test is None else test.name
-    ax = _curves([("so far", seen, column)], False, ax)
+    ax = _curves([("so far", [Run({}, seen)], column)], False, ax)
     if len(seen) < len(history):
         ax.plot(*history.series(column), color="#b0b0b0", lw=1.2, zorder=1, label="what followed")
     if test is not None and (test.name == column or test.is_accuracy):
-        goal = test.goal if test.name == column else analysis.margin_goal(test.goal)
+        goal = test.goal if test.name == column else margin_goal(test.goal)
         ax.axhline(goal, color="black", ls=":", lw=0.8, zorder=0, label="goal")
     if found.step is not None and found.low is not None and found.high is not None:
         ax.axvspan(found.low, found.high, color=COLORS[1], alpha=0.12, lw=0)
@@ -115,14 +127,14 @@ def forecast(
     return ax
 
 
-def _curves(curves: list[tuple[str, Runs, str]], log_steps: bool, ax: Axes | None) -> Axes:
+def _curves(curves: list[tuple[str, list[Run], str]], log_steps: bool, ax: Axes | None) -> Axes:
     columns = {column for *_, column in curves}
     kinds = {column.rpartition("_")[2] for column in columns}
     label = next(iter(columns if len(columns) == 1 else kinds if len(kinds) == 1 else [""]))
     ax = styled_axes(ax, "step", in_words(label))
     styles = zip(itertools.cycle(COLORS), itertools.cycle(_DASHES))
     for (label, runs, column), (color, dashes) in zip(curves, styles, strict=False):
-        series = [run.history.series(column) for run in named_runs(runs).values()]
+        series = [run.history.series(column) for run in runs]
         if any(values.ndim != 1 for _, values in series):
             raise ValueError(f"{column!r} holds arrays. Plot a column of numbers.")
         steps = np.unique(np.concatenate([at for at, _ in series]))

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from grokmetrics._support.palette import COLORS
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis import Diagnosis
-from grokmetrics.measures import CLUSTERED, AnswerShares, Neurons
-from grokmetrics.plot._structure import component_bars, component_word, label_components
+from grokmetrics.measures import AnswerShares, Neurons
+from grokmetrics.measures.internal import CLUSTERED
+from grokmetrics.plot._structure import component_bars, label_components
 from grokmetrics.plot._style import as_text, styled_axes
 
 _MAX_SITES = 14
@@ -43,7 +44,7 @@ def diagnosis(found: Diagnosis) -> Figure:
         ax = component_bars(found.power[basis.components], basis, keys, next(axes))
         ax.set_title("What the tables hold")
     if basis is not None and found.similarity is not None:
-        ax = styled_axes(next(axes), component_word(basis), "held-out logit similarity")
+        ax = styled_axes(next(axes), basis.axis.title, "held-out logit similarity")
         colors = np.where(np.isin(basis.components, keys), COLORS[0], "#c4c4c4")
         ax.bar(basis.components, found.similarity[basis.components], color=colors)
         ax.axhline(0, color="black", lw=1)
@@ -63,7 +64,7 @@ def diagnosis(found: Diagnosis) -> Figure:
 
 
 def _neurons(neurons: Neurons, basis: Basis, keys: list[int], ax: Axes) -> Axes:
-    ax = styled_axes(ax, component_word(basis), "variance explained")
+    ax = styled_axes(ax, basis.axis.title, "variance explained")
     is_alive = neurons.component >= 0
     component, explained = neurons.component[is_alive], neurons.explained[is_alive]
     spread = np.random.default_rng(0).uniform(-0.35, 0.35, len(component))

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from grokmetrics import measures
 from grokmetrics._support.palette import COLORS
 from grokmetrics._support.tensors import Array
-from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.bases import Basis, BasisLike, basis_of_rows
 from grokmetrics.plot._style import add_legend, styled_axes
 
 
@@ -18,7 +18,7 @@ def spectrum(
 ) -> Axes:
     """Each component's share of the power in a matrix (modulus, width), beside chance.
 
-    Among waves, the `k` strongest are marked. In any other basis, those above chance are.
+    The `k` strongest are marked. Where components differ in dimension, those above chance are.
 
     Returns:
         The axes.
@@ -27,17 +27,19 @@ def spectrum(
         >>> len(spectrum(np.random.default_rng(0).normal(size=(59, 8))).patches)
         29
     """
-    if basis != "plain":
-        own = as_basis(basis, len(matrix))
-        return component_bars(own.varying_power(matrix).cpu().numpy(), own, None, ax)
-    power = measures.fourier_power(matrix)[1:].cpu().numpy()
-    share, top = power / power.sum(), measures.top_frequencies(matrix, k)
-    chance = measures.chance_wave_share(len(matrix), matrix.shape[1], k)
-    ax = styled_axes(ax, "frequency", "share of power")
-    rest = [frequency for frequency in range(1, len(share) + 1) if frequency not in top]
-    label = f"top {k}: {measures.wave_share(matrix, k):.2f}"
-    ax.bar(top, share[np.array(top) - 1], color=COLORS[0], label=label)
-    ax.bar(rest, share[np.array(rest, int) - 1], color="#c4c4c4")
+    basis = basis_of_rows(basis, len(matrix))
+    power, components = basis.varying_power(matrix).cpu().numpy(), np.array(basis.components)
+    share = power / power.sum()
+    if basis.axis.labels is not None:
+        marked = components[share > 1.5 * np.array(basis.axis.chance)]
+        return component_bars(power, basis, marked.tolist(), ax)
+    k = min(k, len(components))
+    is_top = np.isin(components, measures.top_frequencies(matrix, k, basis=basis))
+    chance = measures.chance_wave_share(len(matrix), matrix.shape[1], k, basis=basis)
+    ax = styled_axes(ax, basis.axis.title, "share of power")
+    label = f"top {k}: {share[is_top].sum():.2f}"
+    ax.bar(components[is_top], share[is_top], color=COLORS[0], label=label)
+    ax.bar(components[~is_top], share[~is_top], color="#c4c4c4")
     ax.axhline(chance / k, color="black", ls="--", lw=1, label=f"top {k} by chance: {chance:.2f}")
     ax.set_ylim(0, 1.3 * max(share.max(), chance / k))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -96,15 +98,12 @@ def ablation(curve: measures.AblationCurve, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def component_bars(
-    power: np.ndarray, basis: Basis, marked: list[int] | None, ax: Axes | None
-) -> Axes:
+def component_bars(power: np.ndarray, basis: Basis, marked: list[int], ax: Axes | None) -> Axes:
     """The shares of the varying components, each beside its share of the dimensions."""
-    components, share = np.array(basis.components), power / power.sum()
-    dimensions = np.array(basis.varying_dimensions)
-    chance = dimensions / dimensions.sum()
-    is_marked = share > 1.5 * chance if marked is None else np.isin(components, marked)
-    ax = styled_axes(ax, component_word(basis), "share of power")
+    components, chance = np.array(basis.axis.components), np.array(basis.axis.chance)
+    share = power / power.sum()
+    is_marked = np.isin(components, marked)
+    ax = styled_axes(ax, basis.axis.title, "share of power")
     ax.bar(components, share, color=np.where(is_marked, COLORS[0], "#c4c4c4"))
     ax.hlines(chance, components - 0.5, components + 0.5, "black", lw=1, label="chance")
     label_components(ax, basis)
@@ -112,12 +111,8 @@ def component_bars(
     return ax
 
 
-def component_word(basis: Basis) -> str:
-    return basis.noun() if basis.is_uniform else f"{basis.noun()} (dimension)"
-
-
 def label_components(ax: Axes, basis: Basis) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlim(basis.components[0] - 0.7, basis.components[-1] + 0.7)
-    if not basis.is_uniform and len(basis.components) <= 10:
-        ax.set_xticks(basis.components, [f"{k} ({basis.dimensions[k]})" for k in basis.components])
+    if (labels := basis.axis.labels) is not None:
+        ax.set_xticks(basis.components, labels)

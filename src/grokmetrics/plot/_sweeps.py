@@ -11,7 +11,8 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from grokmetrics._support import checks
 from grokmetrics._support.palette import COLORS
-from grokmetrics.analysis import Criterion, cells, criterion_of, sort_key
+from grokmetrics.analysis.internal import cells, sort_key
+from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.history import Runs, named_runs
 from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
 

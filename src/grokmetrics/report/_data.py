@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from grokmetrics import analysis
 from grokmetrics.analysis import Criterion
+from grokmetrics.analysis.internal import cells
+from grokmetrics.bases import stored_axis
 from grokmetrics.diagnosis import Diagnosis
-from grokmetrics.history import Floats, History, Run, Steps
+from grokmetrics.history import Floats, History, Run, Steps, varied
 from grokmetrics.report._findings import Outcome, ablations
 
 _BUCKETS = 300
@@ -45,7 +46,9 @@ def run_data(run: Run, outcome: Outcome, criterion: Criterion) -> dict[str, Any]
     marks = {"fitted": times.memorized, "generalized": times.generalized} if times else {}
     events = [(kind, step) for kind, step in marks.items() if step is not None]
     events += [
-        (e.kind, e.start) for e in outcome.events.events if e.kind in ("decline", "ungrokking")
+        (e.kind, e.start)
+        for e in outcome.events.events
+        if e.kind in ("decline", "ungrokking", "collapse")
     ]
     events += [(e.kind, e.start) for e in outcome.events.of("slingshot")[:_MAX_SPIKES]]
     is_ahead = outcome.forecast.step is not None and marks.get("generalized") is None
@@ -54,7 +57,7 @@ def run_data(run: Run, outcome: Outcome, criterion: Criterion) -> dict[str, Any]
         "frames": _frames(history, prefix),
         "ablations": [
             {"name": name, "step": step}
-            | dict(zip(curve._fields, map(_listed, curve), strict=True))
+            | dict(zip(curve._fields, map(_listed, curve[:4]), strict=False))
             for name, (step, curve) in ablations(history).items()
         ],
         "events": events,
@@ -65,13 +68,13 @@ def run_data(run: Run, outcome: Outcome, criterion: Criterion) -> dict[str, Any]
 
 def sweep_data(runs: Sequence[Run], criterion: Criterion) -> dict[str, Any]:
     """The cells along each varied setting, and for each pair of them."""
-    shared = [n for n in analysis.varied(runs) if all(n in run.settings for run in runs)]
+    shared = [n for n in varied(runs) if all(n in run.settings for run in runs)]
     names = shared[:_MAX_SETTINGS]
 
     def slices(axes: Sequence[str]) -> list[dict[str, Any]]:
         return [
-            {"label": label, "cells": [_cell_data(*each) for each in cells.items()]}
-            for label, cells in analysis.cells(runs, axes, criterion).items()
+            {"label": label, "cells": [_cell_data(*each) for each in own.items()]}
+            for label, own in cells(runs, axes, criterion).items()
         ]
 
     return {
@@ -96,9 +99,7 @@ def diagnosis_data(found: Diagnosis) -> dict[str, Any]:
     return {
         "sentences": found.sentences,
         "keys": found.key_components,
-        "kind": basis and ("waves" if basis.has_waves else basis.name),
-        "dimensions": basis
-        and [d * (k in basis.components) for k, d in enumerate(basis.dimensions)],
+        "axis": basis and basis.axis._asdict(),
         "power": None if found.power is None else _listed(found.power),
         "similarity": None if found.similarity is None else _listed(found.similarity),
         "neurons": neurons
@@ -141,9 +142,15 @@ def _frames(history: History, prefix: str | None) -> dict[str, Any]:
     numbers = [
         name for name in shown if name in history.standard_columns and not history.shape(name)
     ]
-    arrays = ("spectrum", "frequencies", "circles", "dimensions") if prefix is not None else ()
+    arrays = ("spectrum", "frequencies", "circles") if prefix is not None else ()
+    axis = None
+    if prefix is not None:
+        name = f"{prefix}dimensions"
+        dimensions = history.series(name)[1][0].astype(int).tolist() if name in history else None
+        axis = stored_axis(history.shape(anchor)[0], dimensions)._asdict()
     return {
         "steps": steps.tolist(),
+        "axis": axis,
         "values": {name: at_stops(name) for name in numbers},
         **{
             part: at_stops(f"{prefix}{part}")["value"]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from grokmetrics import analysis
 from grokmetrics.analysis import Advice, Criterion, Events, Forecast, GrokkingTimes
+from grokmetrics.analysis.internal import headline
 from grokmetrics.history import History
 from grokmetrics.measures import AblationCurve
 
@@ -26,14 +27,14 @@ def outcome_of(history: History, criterion: Criterion, budget: int | None) -> Ou
     forecast = analysis.forecast(history, criterion=criterion)
     advice = analysis.stopping_advice(history, budget=budget, criterion=criterion)
 
-    sentences = [analysis.headline(history, criterion)]
+    sentences = [headline(history, criterion)]
     if times is not None and times.generalized is None:
         sentences.append(str(forecast))
     sentences += [advice.reason, *(str(e) for e in events.events if e.kind != "slingshot")]
     if spikes := events.of("slingshot"):
         steps = ", ".join(f"{spike.start:,}" for spike in spikes[:8]) + ", …" * (len(spikes) > 8)
         sentences.append(f"Slingshots, {len(spikes)} in all: step {steps}.")
-    sentences += [*_mechanism(history, criterion), *events.notes]
+    sentences += [*_mechanism(history, criterion), *events.notes, *history.notes]
     return Outcome(times, events, forecast, advice, sentences)
 
 
@@ -62,12 +63,8 @@ def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:
     curves = {}
     for column in history.columns:
         name = column.removesuffix("_keep_control")
-        if all(f"{name}_{field}" in history for field in AblationCurve._fields):
-            fields = (
-                f
-                for f in (*AblationCurve._fields, *AblationCurve.extras)
-                if f"{name}_{f}" in history
-            )
+        if all(f"{name}_{field}" in history for field in AblationCurve._fields[:4]):
+            fields = (f for f in AblationCurve._fields if f"{name}_{f}" in history)
             curve = AblationCurve(**{f: history.series(f"{name}_{f}")[1][-1] for f in fields})
             curves[name] = int(history.series(column)[0][-1]), curve
     return curves

@@ -10,8 +10,9 @@ from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike, replacing
 from grokmetrics._support.palette import COLORS
 from grokmetrics.analysis import Answer, Criterion
+from grokmetrics.criterion import criterion_of
 from grokmetrics.diagnosis import Diagnosis
-from grokmetrics.history import Run, Runs, named_runs
+from grokmetrics.history import Run, Runs, conditions, named_runs
 from grokmetrics.report import _data, _findings
 
 
@@ -55,7 +56,7 @@ class Report:
         criterion: Criterion | None = None,
         diagnosis: Diagnosis | Mapping[str, Diagnosis] | None = None,
     ) -> None:
-        self.title, self._criterion = title, analysis.criterion_of(criterion)
+        self.title, self._criterion = title, criterion_of(criterion)
         self._runs = {} if isinstance(runs, Diagnosis) else named_runs(runs)
         diagnosis = runs if isinstance(runs, Diagnosis) else diagnosis
         self._diagnoses = (
@@ -80,8 +81,9 @@ class Report:
 
         with checks.needs_extra("report"):
             from plotly.offline import get_plotlyjs
+        labels = _condition_labels(self._runs)
         runs = [
-            {"name": name, "short": short, "setting": _setting(run, name)}
+            {"name": name, "short": short, "setting": labels[name]}
             | _data.run_data(run, self._outcomes[name], self._criterion)
             for (name, run), short in zip(
                 self._runs.items(), _shortened(list(self._runs)), strict=True
@@ -104,6 +106,7 @@ class Report:
             report=self,
             rows=list(zip(runs, self._runs.values(), self._outcomes.values(), strict=True)),
             settings=[name for name in settings if not _is_shared(name, list(self._runs.values()))],
+            has_sources=len({run.source for run in self._runs.values()}) > 1,
             data=data,
             plotly=get_plotlyjs(),
         )
@@ -135,14 +138,17 @@ def _is_shared(name: str, runs: list[Run]) -> bool:
     )
 
 
-def _setting(run: Run, name: str) -> str:
-    """What a run shares with its other seeds: its settings, or its name less the seed."""
-    if run.settings:
-        return (
-            ", ".join(f"{n}={v}" for n, v in run.settings.items() if not analysis.is_seed(n))
-            or "all seeds"
-        )
-    return re.sub(r"[\W_]*(seed[\W_]?\d+|run \d+| \(\d+\)$)", "", name) or "all seeds"
+def _condition_labels(runs: dict[str, Run]) -> dict[str, str]:
+    """What each run shares with its other seeds, by the run's name."""
+    by_content = {
+        (id(run.history), id(run.settings), run.source): label or "all seeds"
+        for label, seeds in (conditions(runs) if runs else {}).items()
+        for run in seeds
+    }
+    return {
+        name: by_content[id(run.history), id(run.settings), run.source]
+        for name, run in runs.items()
+    }
 
 
 def _shortened(names: list[str]) -> list[str]:

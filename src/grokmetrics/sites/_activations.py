@@ -1,7 +1,7 @@
 """A module's activations, by name."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import BATCH_SIZE, bare_name, batches, evaluating, resolve, unwrap
-from grokmetrics._support.tensors import Array
+from grokmetrics._support.modules import bare_name, evaluating, resolve, unwrap
 from grokmetrics.bases import Basis
-from grokmetrics.sites._site import Edit, Site
+from grokmetrics.sites._passage import Passage
+from grokmetrics.sites._site import Edit
 
 
 @dataclass(frozen=True)
-class Activations(Site):
+class Activations(Passage):
     """What a module puts out, or takes in. Its components are neurons, channels or heads.
 
     Args:
@@ -52,29 +52,8 @@ class Activations(Site):
         checks.one_of("of", self.of, ("output", "input"))
 
     @override
-    def stream(
-        self, model: nn.Module, inputs: Array | None = None, *, batch_size: int = BATCH_SIZE
-    ) -> Iterator[Tensor]:
-        if inputs is None:
-            raise ValueError("inputs is None, but activations depend on them. Pass examples.")
-        model, seen = unwrap(model), list[Tensor]()
-
-        def keep(values: Tensor) -> Tensor:
-            seen.append(values.clone())  # a later layer may work in place
-            return values
-
-        for batch in batches(model, inputs, batch_size):
-            # Hooks and modes are put back for each batch, since a caller may stop at any.
-            with evaluating(model), self.patched(model, keep):
-                model(batch)
-            if len(seen) != 1:
-                remedy = "Say which with call=0, 1, ..." if seen else "Name a module that runs."
-                raise ValueError(f"{self} ran {len(seen)} times in a forward pass. {remedy}")
-            yield seen.pop()
-
-    @override
-    def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
-        model, modules = unwrap(model), dict(unwrap(model).named_modules(remove_duplicate=False))
+    def hook(self, model: nn.Module, edit: Edit, hooks: ExitStack) -> None:
+        modules = dict(model.named_modules(remove_duplicate=False))
         modules = getattr(model, "hook_dict", {}) | modules  # TransformerLens's own names
         module = modules[resolve(self.name, modules, "module")]
         calls: list[None] = []
@@ -94,11 +73,9 @@ class Activations(Site):
             values[:, self.position] = edit(values[:, self.position])
             return values
 
-        hooks = ExitStack()
         if self.call is not None:
             hooks.enter_context(model.register_forward_pre_hook(lambda *_: calls.clear()))
         hooks.enter_context(_hook(module, self.of, edited))
-        return hooks.close
 
     @override
     def basis_of(self, values: Tensor) -> tuple[Basis, int]:

@@ -39,9 +39,34 @@ class Site(ABC):
 
     @contextmanager
     def patched(self, model: nn.Module, edit: Edit) -> Iterator[None]:
-        """A context in which the model runs on `edit(values)`. Nothing is left behind."""
-        undo = self.patch(model, edit)
+        """A context in which the model runs on `edit(values)`. Nothing is left behind.
+
+        Raises:
+            ValueError: If the edit was never applied, since the model does not pass this way.
+        """
+        watched = WatchedEdit(self, edit)
+        undo = self.patch(model, watched)
         try:
             yield
         finally:
             undo()
+        watched.check()
+
+    def never_reached(self) -> ValueError:
+        """The error for a patch that did not fire."""
+        return ValueError(f"The model never passed through {self}. Name a module that runs.")
+
+
+class WatchedEdit:
+    """An edit that knows whether it has been applied."""
+
+    def __init__(self, site: Site, edit: Edit) -> None:
+        self._site, self._edit, self._has_fired = site, edit, False
+
+    def __call__(self, values: Tensor) -> Tensor:
+        self._has_fired = True
+        return self._edit(values)
+
+    def check(self, *_: object) -> None:
+        if not self._has_fired:
+            raise self._site.never_reached()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from grokmetrics._support import checks
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.modules import BATCH_SIZE, Weights, resolve
 from grokmetrics._support.tensors import Array, is_sharded, whole
 from grokmetrics.bases import Basis, BasisLike, as_basis
@@ -55,6 +56,7 @@ class EmbeddingTable(Site):
         torch.Size([59, 200])
     """
 
+    @own_arithmetic
     def __init__(
         self,
         name: str | Sequence[str],
@@ -90,8 +92,7 @@ class EmbeddingTable(Site):
 
     def __call__(self, model: Weights) -> Tensor:
         """A copy of the residues' vectors, (modulus, width). Under FSDP2, call on every rank."""
-        matrix = _side_by_side(self.blocks(model))
-        return matrix[self.basis.tokens] if self.basis == "log" else matrix
+        return self.basis.short_form(_side_by_side(self.blocks(model)))
 
     @override
     def stream(
@@ -174,3 +175,4 @@ def _overwrite(blocks: Sequence[Block], matrix: Tensor) -> None:
     for block, part in zip(blocks, matrix.split(widths, dim=1), strict=True):
         target = block.tensor.data.movedim(block.axis, 0)
         target[block.rows] = part.reshape(-1, *target.shape[1:]).to(target)
+    torch.clear_autocast_cache()  # or the model would go on with its casts of the old rows

@@ -1,7 +1,6 @@
 """Many runs, in parallel, each done once."""
 
-from grokmetrics.sweeps._folder import is_sweep_folder
 from grokmetrics.sweeps._results import Failure, SweepResults
 from grokmetrics.sweeps._sweep import grid, sweep
 
-__all__ = ["Failure", "SweepResults", "grid", "is_sweep_folder", "sweep"]
+__all__ = ["Failure", "SweepResults", "grid", "sweep"]

@@ -82,7 +82,7 @@ class Folder:
             "files": _inputs(
                 self._named_files.get(key_of(run.settings), {}), _files_in(run.settings)
             ),
-            "rows": _with_standard_names(run.history),
+            "rows": list(run.history),
         }
         with replacing(self._directory / f"run-{key_of(run.settings)}.json") as stream:
             stream.write(json.dumps(record).encode())
@@ -126,12 +126,3 @@ def _inputs(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
 def _changed(stored: dict[str, str], current: dict[str, str]) -> dict[str, str]:
     shared = stored.keys() & current.keys()
     return differences(*({name: files[name] for name in shared} for files in (stored, current)))
-
-
-def _with_standard_names(history: History) -> list[dict[str, Any]]:
-    """The rows. Those of a loaded log get the standard columns too, which its aliases find."""
-    rows = {row["step"]: row for row in history}
-    for name in set(history.standard_columns) - set(history.columns):
-        for step, value in zip(*(each.tolist() for each in history.series(name)), strict=True):
-            rows[step][name] = value
-    return list(rows.values())

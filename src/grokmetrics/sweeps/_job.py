@@ -3,12 +3,12 @@
 import contextlib
 import importlib
 import os
+import pickle
 import platform
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,9 @@ import torch
 from grokmetrics._support import randomness
 from grokmetrics._version import __version__
 from grokmetrics.history import History, Run
-from grokmetrics.identity import TORCH_SETTINGS, Description, digest, is_users
+from grokmetrics.identity import Description, digest, is_users, set_torch_settings, torch_settings
 from grokmetrics.sweeps._results import Failure
-from grokmetrics.sweeps._settings import key_of
+from grokmetrics.sweeps._sending import Parcel
 from grokmetrics.training import in_sweep
 
 # Threads share the random generators, so runs take turns. A sweep inside a run has its own lock.
@@ -34,37 +34,39 @@ class StaleWorkerError(ValueError):
 class Job:
     """The function, with the state of this process that a fresh one would lack."""
 
-    def __init__(self, function: Callable[..., History], description: Description) -> None:
-        self._function, self._home, self._is_nested = function, _process(), in_sweep.get()
-        self._torch = {name: get() for name, (get, _) in TORCH_SETTINGS.items()}
+    def __init__(self, function: Callable[..., History], description: Description | None) -> None:
+        self._function, self._home, self._is_nested = Parcel(function), _process(), in_sweep.get()
+        self._torch = torch_settings()
         # What a script or notebook defines travels with the function. Modules are imported anew.
         self._variables = {
-            (module, name): (digest(value), _pickled(value))
-            for (module, name), value in description.variables.items()
+            (module, name): (digest(value), Parcel(value))
+            for (module, name), value in (description.variables if description else {}).items()
             if module != "__main__" and getattr(sys.modules.get(module), name, self) is value
         }
 
-    def __call__(self, setting: dict[str, Any]) -> Run | Failure:
+    def __call__(self, key: str, setting: Parcel) -> Run | Failure:
+        """The outcome, whose settings are left for the sweep to fill in."""
         with _TURNS[self._is_nested]:
-            if _process() != self._home:  # the user's own process is theirs to seed
+            is_away = _process() != self._home  # the user's own process is theirs to seed
+            if is_away:
                 self._set_up_worker()
-                randomness.seed_all(int(key_of(setting)[:8], 16))
             token = in_sweep.set(True)
             try:
-                history = self._function(**setting)
+                function, arguments = self._function.open(), setting.open()
+                if is_away:
+                    randomness.seed_all(int(key[:8], 16))
+                history = function(**arguments)
                 if not isinstance(history, History):
                     raise TypeError(f"run returned a {type(history).__name__}. Return a History.")
-                return Run(setting, history, _versions())
+                return Run({}, history, _versions())
             except (Exception, SystemExit):  # as text, since not every exception survives pickling
-                return Failure(setting, traceback.format_exc())
+                return Failure({}, traceback.format_exc())
             finally:
                 in_sweep.reset(token)
 
     def _set_up_worker(self) -> None:
-        import cloudpickle
-
         stale = []
-        for (module_name, name), (wanted, pickled) in self._variables.items():
+        for (module_name, name), (wanted, parcel) in self._variables.items():
             try:
                 module = importlib.import_module(module_name)
             except ImportError:
@@ -73,8 +75,9 @@ class Job:
                 _SEEN_ALIKE.add((module_name, name, wanted))
                 continue
             # Data is sent. Code is pickled by its name, and so comes back as the worker has it.
-            own = getattr(module, name, None)
-            sent = own if pickled is None else cloudpickle.loads(pickled)
+            sent = own = getattr(module, name, None)
+            with contextlib.suppress(pickle.PicklingError):  # a lock, say, which a worker has too
+                sent = parcel.open()
             if sent is own and (module_name, name, wanted) not in _SEEN_ALIKE:
                 stale.append(f"{module_name}.{name}")
             setattr(module, name, sent)
@@ -84,9 +87,7 @@ class Job:
                 "or the object has changed since it was imported. Restart Python, or make the "
                 "change inside the run."
             )
-        for name, (get, set_) in TORCH_SETTINGS.items():
-            if get() != self._torch[name]:
-                set_(self._torch[name])
+        set_torch_settings(self._torch)
 
 
 @contextlib.contextmanager
@@ -101,15 +102,6 @@ def forgetting_imports() -> Iterator[None]:
             if parent in before:
                 vars(sys.modules[parent]).pop(child, None)
             del sys.modules[name]
-
-
-def _pickled(value: Any) -> bytes | None:
-    import cloudpickle
-
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception:  # a lock, say, which a worker has for itself
-        return None
 
 
 def _process() -> tuple[str, int]:

@@ -5,7 +5,7 @@ import itertools
 import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from grokmetrics.identity import Description
 from grokmetrics.sweeps._folder import Folder
 from grokmetrics.sweeps._job import Job, StaleWorkerError, forgetting_imports
 from grokmetrics.sweeps._results import Failure, SweepResults
+from grokmetrics.sweeps._sending import Parcel
 from grokmetrics.sweeps._settings import check_storable, key_of
 from grokmetrics.sweeps._workers import Workers
 
@@ -49,8 +50,8 @@ def sweep(
 
     A run that fails costs no other: it is named in a warning, and kept in `.failures`. In a
     worker process the global random generators start from a hash of the setting, so results do
-    not depend on the number of workers. Workers get your modules' variables and torch's default
-    dtype as they are now. Runs in threads of one process take turns.
+    not depend on the number of workers. Workers get your modules' variables and torch's
+    settings as they are now. Runs in threads of one process take turns.
 
     Args:
         run: Returns a `History`. It may be defined in a notebook.
@@ -81,13 +82,16 @@ def sweep(
             raise ValueError(f"workers is {workers} and an executor is given. Pass only one.")
         checks.integer("workers", workers, 1)
     with forgetting_imports():
-        description = Description({"the function": run})
-        folder = None
+        folder, description = None, None
         if directory is not None:
             for setting in wanted:
                 check_storable(setting)
+            description = Description({"the function": run})
             folder = Folder(Path(directory), description, version)
-        job = Job(run, description if folder else Description({"run": run, "settings": wanted}))
+        if isinstance(executor, ThreadPoolExecutor):  # nothing is sent
+            job = Job(run, None)
+        else:
+            job = Job(run, description or Description({"run": run, "settings": wanted}))
     keys = [key_of(setting) for setting in wanted]
     distinct = dict(zip(reversed(keys), reversed(wanted), strict=True))
     outcomes: dict[str, Run | Failure] = {**folder.finished(distinct)} if folder else {}
@@ -114,7 +118,7 @@ def _executed(
             executor = stack.enter_context(closing(Workers(workers)))
         futures = {}
         for key, setting in settings.items():
-            futures[future := executor.submit(job, setting)] = key
+            futures[future := executor.submit(job, key, Parcel(setting))] = key
             stack.callback(future.cancel)
         for future in as_completed(futures):
             key = futures[future]
@@ -122,9 +126,12 @@ def _executed(
                 outcome = future.result()
             except StaleWorkerError as error:
                 raise ValueError(*error.args) from None
-            except Exception:  # the worker died, or the job could not be sent
-                outcome = Failure(settings[key], traceback.format_exc())
-            yield key, outcome
+            except Exception:  # the worker died
+                outcome = Failure({}, traceback.format_exc())
+            if isinstance(outcome, Failure):
+                yield key, outcome._replace(settings=settings[key])
+            else:
+                yield key, replace(outcome, settings=settings[key])
 
 
 def _results(outcomes: list[tuple[dict[str, Any], Run | Failure]]) -> SweepResults:

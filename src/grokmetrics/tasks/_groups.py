@@ -10,9 +10,10 @@ from torch import Tensor
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.bases import MAX_ORDER, Basis
-from grokmetrics.tasks._task import Examples, Task, split
+from grokmetrics.tasks._task import Examples, Task, built_on_cpu, split
 
 
+@built_on_cpu
 def group_task(group: str | Array, *, train_fraction: float = 0.5, seed: int = 0) -> Task:
     """Every pair (a, b) of a group's elements, labeled with their product.
 

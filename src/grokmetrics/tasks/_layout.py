@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from grokmetrics._support.arithmetic import own_arithmetic
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -24,12 +26,14 @@ class Layout:
     classes: Tensor
 
     @classmethod
+    @own_arithmetic
     def plain(cls, size: int, suffix: Iterable[int] = ()) -> "Layout":
         """The inputs [a, b, *suffix]."""
         tokens = torch.arange(size)
         return cls(torch.tensor([0, 0, *suffix]), (0, 1), tokens.expand(2, -1), tokens)
 
     @classmethod
+    @own_arithmetic
     def of(cls, inputs: Tensor, labels: Tensor) -> "Layout | None":
         """The layout of examples in which exactly two tokens vary, or else None."""
         if inputs.ndim != 2 or labels.ndim != 1 or labels.is_floating_point() or not len(labels):
@@ -80,6 +84,7 @@ class Layout:
         """Each label's place among the `classes`."""
         return torch.searchsorted(self.classes, labels.cpu().long().contiguous())
 
+    @own_arithmetic
     def all_pairs(self) -> Tensor:
         """Every pair, in row-major order."""
         return torch.cartesian_prod(torch.arange(self.size), torch.arange(self.size))

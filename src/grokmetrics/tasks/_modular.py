@@ -8,13 +8,14 @@ from torch import Tensor
 
 from grokmetrics._support import checks, randomness
 from grokmetrics.bases import Basis, as_basis
-from grokmetrics.tasks._task import Examples, Task, split
+from grokmetrics.tasks._task import Examples, Task, built_on_cpu, split
 
 MAX_MODULUS = 4096
 
 Operation = Callable[[Tensor, Tensor], Tensor]
 
 
+@built_on_cpu
 def modular_task(
     operation: Literal["add", "subtract", "multiply", "divide"] | Operation,
     modulus: int = 59,

@@ -5,9 +5,10 @@ import torch
 
 from grokmetrics._support import checks
 from grokmetrics.bases import Basis
-from grokmetrics.tasks._task import Task
+from grokmetrics.tasks._task import Task, built_on_cpu
 
 
+@built_on_cpu
 def sparse_parity(
     bits: int = 40, k: int = 3, *, train_size: int = 1000, test_size: int = 1000, seed: int = 0
 ) -> Task:

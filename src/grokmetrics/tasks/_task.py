@@ -1,15 +1,22 @@
 """Examples, and what follows from them."""
 
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, ParamSpec
 
 import torch
 from torch import Tensor
 
+from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.tensors import as_tensor
 from grokmetrics.bases import Basis, BasisLike, as_basis
 from grokmetrics.tasks._layout import Layout
+from grokmetrics.tasks._objective import Loss, Objective
+from grokmetrics.tasks._readout import has_positions
+
+Arguments = ParamSpec("Arguments")
 
 
 class Examples(NamedTuple):
@@ -28,11 +35,16 @@ class Task:
     pair and the answers are a group's, it finds the basis too.
 
     Args:
-        train: The inputs and labels to fit. Labels are classes, or floats for a regression.
+        train: The inputs and labels to fit. Labels are classes, one-hot rows, or the floats of a
+            regression.
         test: Those held out.
         modulus: The number of residues or group elements, if the inputs are plain pairs.
         basis: A `Basis`, "plain" or "log". By default it is taken from the answers.
         position: The position at which a model that returns logits for each gives its answer.
+        loss: What to minimize and to report: "cross_entropy", "cross_entropy64" (computed in
+            float64), "mse" (for classes, against one-hot rows), or a function of outputs and
+            labels. By default it is the squared error for float targets and one-hot labels, and
+            otherwise cross-entropy.
 
     Attributes:
         basis: The `Basis`, or None if the task has none.
@@ -50,6 +62,7 @@ class Task:
     modulus: int | None
     basis: Basis | None
     position: int
+    loss: str | Loss | None = None
 
     def __init__(
         self,
@@ -58,10 +71,13 @@ class Task:
         modulus: int | None = None,
         basis: BasisLike | Literal["from the answers"] | None = "from the answers",
         position: int = -1,
+        loss: str | Loss | None = None,
     ) -> None:
         fields = vars(self)
         fields.update(train=_examples("train", train), test=_examples("test", test))
         fields.update(modulus=modulus, position=position, basis=basis)
+        if loss is not None:  # otherwise left to the class, so that stored descriptions still hold
+            fields["loss"] = loss
         if basis == "from the answers":
             fields["basis"] = self._found_basis[0]
         elif isinstance(basis, str):
@@ -69,10 +85,27 @@ class Task:
                 raise ValueError(f"basis is {basis!r}, but the inputs are not pairs. Leave it out.")
             fields["basis"] = as_basis(basis, self.layout.size)
 
+    @property
+    def objective(self) -> Objective:
+        """What the labels mean, the loss and the position."""
+        labels = torch.cat([self.train.labels, self.test.labels.to(self.train.labels.device)])
+        return replace(Objective.of(labels, self.loss, self.position), needs_positions=False)
+
+    def at_position(self, values: Tensor) -> Tensor:
+        """Activations at the answer's position, if they have one for each of the input's tokens."""
+        inputs = self.train.inputs
+        is_sequence = has_positions(values, inputs) and not inputs.is_floating_point()
+        return values[:, self.position] if is_sequence else values
+
+    @property
+    def has_group(self) -> bool:
+        """Whether the answers are those of the group that the basis belongs to."""
+        return self.basis is not None and self.basis.is_group
+
     @cached_property
     def layout(self) -> Layout | None:
         """Where the two operands stand in the inputs, or None if there are not two."""
-        (inputs, labels), (test_inputs, test_labels) = self.train, self.test
+        (inputs, labels), (test_inputs, test_labels) = self._with_classes()
         if (
             self.modulus is not None
             and inputs.shape[1:] == (2,)
@@ -111,7 +144,14 @@ class Task:
         (a, b), (c, d) = layout.pairs(self.train.inputs).T, layout.pairs(self.test.inputs).T
         return ~torch.isin(d * layout.size + c, a * layout.size + b)
 
+    def _with_classes(self) -> list[Examples]:
+        """Both sets, with classes in place of one-hot rows."""
+        if self.train.labels.ndim != 2 or self.objective.labels_are != "one-hot":
+            return [self.train, self.test]
+        return [Examples(inputs, labels.argmax(1)) for inputs, labels in (self.train, self.test)]
+
     @cached_property
+    @own_arithmetic
     def _found_basis(self) -> tuple[Basis | None, str]:
         if (layout := self.layout) is None:
             return None, "The inputs are not pairs of tokens with one class each."
@@ -121,7 +161,7 @@ class Task:
                 "The examples do not hold every pair. If you know the basis, pass it to Task.",
             )
         answers = torch.full((layout.size, layout.size), -1)
-        for inputs, labels in (self.train, self.test):
+        for inputs, labels in self._with_classes():
             answers[layout.pairs(inputs).unbind(1)] = layout.answers(labels)
         try:
             return Basis.from_table(answers), "The task was made without its basis."
@@ -129,12 +169,30 @@ class Task:
             return None, str(error)
 
 
-def as_task(data: Any) -> Task:
-    """Anything with `.train` and `.test`, as a task."""
-    if isinstance(data, Task):
-        return data
-    known = {name: getattr(data, name) for name in ("modulus", "basis") if hasattr(data, name)}
-    return Task(getattr(data, "train", None), getattr(data, "test", None), **known)  # type: ignore[arg-type]
+def as_task(data: Any, loss: str | Loss | None = None) -> Task:
+    """Anything with `.train` and `.test`, as a task. A `loss` replaces its own."""
+    if not isinstance(data, Task):
+        known = {name: getattr(data, name) for name in ("modulus", "basis") if hasattr(data, name)}
+        data = Task(getattr(data, "train", None), getattr(data, "test", None), **known)  # type: ignore[arg-type]
+    task: Task = data
+    return task if loss is None else replace(task, loss=loss)
+
+
+def built_on_cpu(make: Callable[Arguments, Task]) -> Callable[Arguments, Task]:
+    """A seed then gives one split everywhere. The examples go to torch's default device."""
+
+    @functools.wraps(make)
+    def placed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Task:
+        task, default = own_arithmetic(make)(*args, **kwargs), torch.empty(0)
+        if default.is_cpu:
+            return task
+        train, test = (
+            Examples(*(each.to(default.device) for each in part))
+            for part in (task.train, task.test)
+        )
+        return replace(task, train=train, test=test)
+
+    return placed
 
 
 def split(examples: Examples, train_fraction: float, count: int) -> tuple[Examples, Examples]:

@@ -1,15 +1,17 @@
 """The tracker's measures, over the checkpoints of a run that is over."""
 
+import copy
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import bare_name, private_copy
-from grokmetrics._support.weights_file import SUFFIXES, model_file, read_weights, without_shard
+from grokmetrics._support.weights_file import SUFFIXES, holds_a_model, read_weights, without_shard
 from grokmetrics.history import History
 from grokmetrics.measures import EmbeddingTable
 from grokmetrics.tracking._tracker import Measure, Tracker
@@ -64,7 +66,7 @@ def _files_by_step(folder: Path) -> dict[int, Path]:
     files: dict[int, Path] = {}
     for entry in sorted(folder.iterdir()):
         is_file = entry.suffix.lower() in SUFFIXES and entry.is_file()
-        if entry.name.startswith(".") or not (is_file or (entry.is_dir() and model_file(entry))):
+        if entry.name.startswith(".") or not (is_file or (entry.is_dir() and holds_a_model(entry))):
             continue
         name = without_shard(entry.name)
         step = _step_in(Path(name).stem if is_file else name, entry)
@@ -99,6 +101,8 @@ def _unclear(entry: Path) -> ValueError:
 def _load(model: nn.Module, weights: dict[str, Tensor], path: PathLike) -> None:
     saved = {bare_name(name): tensor for name, tensor in weights.items()}
     own = model.state_dict(keep_vars=True)
+    if hasattr(model, "config_class") and saved.keys() - set(map(bare_name, own)):
+        saved = _as_transformers_names_them(model, saved)
     found = {name: saved[bare_name(name)] for name in own if bare_name(name) in saved}
     loaded = {id(own[name]) for name in found}  # safetensors keeps one name of tied weights
     missing = [name for name in own if id(own[name]) not in loaded]
@@ -108,3 +112,11 @@ def _load(model: nn.Module, weights: dict[str, Tensor], path: PathLike) -> None:
             f"{checks.listing(saved, 5)}. Pass the module that was saved."
         )
     model.load_state_dict(found, strict=False)
+
+
+def _as_transformers_names_them(model: Any, saved: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Some of its models save their weights under older names, which only its loader knows."""
+    loaded, report = type(model).from_pretrained(
+        None, config=copy.deepcopy(model.config), state_dict=saved, output_loading_info=True
+    )
+    return {n: v for n, v in loaded.state_dict().items() if n not in report["missing_keys"]}

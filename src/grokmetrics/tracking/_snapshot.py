@@ -32,16 +32,11 @@ def snapshot(table: EmbeddingTable, *, circles: int = 3) -> Callable[[nn.Module]
 
     def measure(model: nn.Module) -> dict[str, Any]:
         matrix, basis = table.read(model), table.basis
-        power = basis.power(matrix)
         order = basis.varying_power(matrix).argsort(descending=True, stable=True)
         strongest = (order[:circles] + basis.components.start).tolist()
         points = torch.stack([circle(matrix, each, basis=basis) for each in strongest])
-        if basis == "log":  # in the order of `table(model)`, without zero
-            power, points = power[:-1], points[:, basis.tokens]
         # Four decimals are plenty to draw, and keep logs small.
-        arrays = {"spectrum": power, "frequencies": strongest, "circles": points.round(decimals=4)}
-        if not basis.has_waves:
-            arrays["dimensions"] = [0] * basis.components.start + [*basis.varying_dimensions]
-        return arrays
+        points = basis.short_form(points).round(decimals=4)
+        return basis.stored(matrix) | {"frequencies": strongest, "circles": points}
 
     return measure

@@ -17,9 +17,9 @@ from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import Weights, evaluating, unwrap
 from grokmetrics._support.tensors import is_writer
 from grokmetrics.history import History, LogFile, flattened
-from grokmetrics.measures import EmbeddingTable, Evaluation, table_columns, weight_norm
-from grokmetrics.tracking._occasions import Occasions
+from grokmetrics.measures import EmbeddingTable, Evaluation, weight_norm
 from grokmetrics.tracking._schedule import Schedule
+from grokmetrics.tracking._thinning import Thinning
 from grokmetrics.tracking._updates import UpdateWatch
 
 Measure = Callable[[Any], Any]
@@ -82,7 +82,7 @@ class Tracker:
             raise TypeError(f"measures is {measures!r:.80}. Pass {{name: function of the model}}.")
         self.model, self.embedding, self.measures = model, embedding, dict(measures)
         self.optimizer: Optimizer | None = None
-        self._history, self._schedule, self._occasions = History(), Schedule(every), Occasions()
+        self._history, self._schedule, self._thinning = History(), Schedule(every), Thinning()
         self._loggers = [loggers] if callable(loggers) else list(loggers)
         self._updates: UpdateWatch | None = None
         self._measured_step: int | None = None
@@ -130,19 +130,19 @@ class Tracker:
     def record(self, step: int, **values: Any) -> None:
         """Measures if `step` is due, and stores `values` in the same row.
 
-        Values that you pass only now and then, such as an evaluation's, are stored at any step.
-        Those that you pass at every step are stored only when one is due, and otherwise not
-        touched: a loss tensor keeps no graph and waits for no device. Step n means after n updates.
+        Every value is stored, except one that you pass at every step. That is kept only when a step
+        is due, and otherwise not read: a loss tensor keeps no graph and waits for no device.
+        Step n means after n updates.
         """
         if type(step) is not int or step < 0:
             step = checks.integer("step", step, 0)
         if self._updates is not None:
             self._updates.step = step
-        if self._occasions.first_step is None:
+        if self._thinning.opening_step is None:
             self._claim(step)
-            self._occasions.first_step = step + 1 if self._history.steps.any() else 1
+            self._thinning.opening_step = step + 1 if self._history.last_step else 1
         is_due = self._schedule.arrive(step)
-        for row in self._occasions.to_store(step, values):
+        for row in self._thinning.rows_to_store(step, values):
             if not (is_due and row[0] == step):
                 self._store(*row)
         if is_due:
@@ -165,30 +165,37 @@ class Tracker:
         """Whether a measure fills this column, so that a loop should keep its own value out."""
         if self._measured_names is not None:
             return name in self._measured_names
-        scores = (
-            f"{each}_{field}"
-            for each in self.measures
-            for field in (*Evaluation._fields, *Evaluation.extras)
-        )
+        scores = (f"{each}_{field}" for each in self.measures for field in Evaluation._fields)
         share = ["wave_share", "concentration"] if self.embedding else []
         return name in ("weight_norm", *share, *self.measures, *scores)
 
     def state_dict(self) -> dict[str, Any]:
-        """The rows so far, in types that load with `weights_only=True`."""
-        if self.history:
-            return {"rows": list(self._history)}
+        """The rows so far and the measures' names, in types that load with `weights_only=True`."""
+        state = {"rows": list(self.history), "measures": self._measure_names()}
+        if self._history:
+            return state
         # With no row to tell its log by, the state says which one it may take over.
         is_ours = self._file is not None and self._file.is_available()
-        return {"rows": [], "log": str(self._file.path) if self._file and is_ours else None}
+        return state | {"log": str(self._file.path) if self._file and is_ours else None}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes back to a saved state. The log file then drops the rows that came after it."""
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Goes back to a saved state. The log file then drops the rows that came after it.
+
+        Raises:
+            ValueError: If `strict`, and the tracker lacks a measure that the state's had.
+        """
+        lacking = [n for n in state_dict.get("measures", ()) if n not in self._measure_names()]
+        if lacking and strict:
+            raise ValueError(
+                f"The state's tracker had {checks.listing(lacking)}, whose columns would stop. "
+                "Build this one with them too, or pass strict=False."
+            )
         history = History(state_dict["rows"])
         if self._file is not None:
             name = str(self._file.path)
-            self._file.rewind(history, is_vouched_for=state_dict.get("log", name) == name)
+            self._file.rewind(history, state_names_this_file=state_dict.get("log", name) == name)
         last = history.row(-1) if history else {"step": 0}
-        self._history, self._occasions = history, Occasions()
+        self._history, self._thinning = history, Thinning()
         self._measured_step = last["step"] if "weight_norm" in last else None
         self._schedule.restart()
         if self._updates is not None:
@@ -199,6 +206,9 @@ class Tracker:
         if os.getpid() != self._process and is_writer():
             self._history.save(self._handed_back)
 
+    def _measure_names(self) -> list[str]:
+        return [*map(str, self.measures), *["embedding="] * (self.embedding is not None)]
+
     def _claim(self, step: int) -> None:
         # Not at construction, so that a state may be loaded first.
         if self._file is not None:
@@ -207,7 +217,7 @@ class Tracker:
     def _check_order(self, step: int) -> dict[str, Any]:
         """What the history holds for this step, which must not lie in the past."""
         self._claim(checks.integer("step", step, 0))
-        for row in self._occasions.settle(step):
+        for row in self._thinning.release(step):
             self._store(*row)
         last = self._history.row(-1) if self._history else {"step": -1}
         if step < last["step"]:
@@ -238,7 +248,7 @@ class Tracker:
         model = unwrap(self.model) if isinstance(self.model, nn.Module) else self.model
         row: dict[str, Any] = {"weight_norm": weight_norm(model)}
         if self.embedding is not None:
-            row |= table_columns(next(self.embedding.stream(model)), self.embedding.basis)
+            row |= self.embedding.basis.structure(next(self.embedding.stream(model)))
         if self._updates is not None:
             row |= self._updates.take()
         if self.measures:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import count, islice, repeat
+from typing import get_args
 
 import numpy as np
 import torch
@@ -10,8 +11,10 @@ from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import device_of, unwrap
-from grokmetrics.measures import EmbeddingTable, aligned_labels
+from grokmetrics.bases import Role
+from grokmetrics.measures import EmbeddingTable
 from grokmetrics.tasks import Examples, Task
+from grokmetrics.tasks.internal import aligned_labels
 
 
 def examples_for(model: nn.Module, task: Task) -> dict[str, Examples]:
@@ -29,6 +32,17 @@ def declared_table(model: nn.Module, task: Task) -> EmbeddingTable | None:
     if not isinstance(name, str) or basis is None or layout is None:
         return None
     return EmbeddingTable(name, basis.size, rows=layout.tokens[0].tolist(), basis=basis)
+
+
+def check_basis(table: EmbeddingTable, task: Task) -> None:
+    """Read in another basis than its task's, a grokked table looks like a random one."""
+    if task.basis is None or task.basis.size != table.modulus:
+        return
+    if not any(table.basis.splits_like(task.basis.of(role)) for role in get_args(Role)):
+        raise ValueError(
+            f"The tracker's embedding is in {table.basis!r}, and the task is in {task.basis!r}. "
+            "Pass basis=task.basis to its EmbeddingTable. To follow another, use measures=."
+        )
 
 
 def batches(examples: Examples, size: int | None, seed: int, done: int) -> Iterator[Examples]:

@@ -1,6 +1,6 @@
 """The parts of a call to `train` that decide its result, by the names that a refusal uses."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,8 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from grokmetrics._support.modules import unwrap
-from grokmetrics.identity import Description, is_inert
+from grokmetrics._support.modules import hooks_on, unwrap
+from grokmetrics.identity import Description, is_inert, without_text
 from grokmetrics.optim import layers
 from grokmetrics.tracking import Tracker
 
@@ -36,7 +36,12 @@ class Experiment:
         parts = dict(self.arguments)
         for part in (self._model(), self._optimizer(), self._scheduler(), self._tracker()):
             parts.update(part)
-        return Description(parts, self._described()).parts
+        return without_text(Description(parts, self._described()).parts, self.own_words())
+
+    def own_words(self) -> set[str]:
+        """The parts whose text is a name from the code. Any other text might be a password."""
+        groups = [f"params of group {index}" for index in range(len(self.optimizer.param_groups))]
+        return {"loss", "optimizer", "scheduler", "frozen parameters", *groups}
 
     def _described(self) -> list[Any]:
         """These have parts of their own, and need not count again where a function holds them."""
@@ -49,7 +54,7 @@ class Experiment:
         yield WEIGHTS, [*model.state_dict().values(), *model.buffers()]
         yield "frozen parameters", [name for name, p in parameters.items() if not p.requires_grad]
         hooks = [getattr(p, "_backward_hooks", None) for p in parameters.values()]
-        yield "the parameters' hooks", [self._active(each or {}) for each in hooks]
+        yield "the parameters' hooks", [self._active((each or {}).values()) for each in hooks]
         for name, layer in model.named_modules():
             if unwrap(layer) is layer:
                 owner = f"layer {name}'s" if name else "the model's"
@@ -78,26 +83,20 @@ class Experiment:
         yield "embedding", tracker.embedding
         yield "whether the optimizer is watched", tracker.optimizer is not None
         for name, measure in tracker.measures.items():
-            yield f"the measure {name}", self._active({name: measure})
+            yield f"the measure {name}", self._active([measure])
 
     def _attributes(self, owner: str, thing: Any, skipped: set[str]) -> Parts:
         yield f"{owner} class", type(thing)
-        step_hooks = ("forward", "backward", "step")
-        hooks = [
-            v
-            for n, v in vars(thing).items()
-            if n.endswith("_hooks") and any(w in n for w in step_hooks)
-        ]
-        yield f"{owner} hooks", [hook for each in hooks for hook in self._active(each)]
+        yield f"{owner} hooks", self._active(hooks_on(thing))
         for name, value in vars(thing).items():
             if name not in skipped:
                 yield f"{owner} {name}", value
 
-    def _active(self, functions: Mapping[Any, Any]) -> list[Any]:
+    def _active(self, functions: Iterable[Any]) -> list[Any]:
         """Less the tracker's own hooks, and functions that cannot touch the run."""
         return [
             each
-            for each in functions.values()
+            for each in functions
             if not str(getattr(each, "__module__", "")).startswith("grokmetrics.tracking._updates")
             and not is_inert(each, self._described())
         ]

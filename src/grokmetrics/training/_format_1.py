@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from grokmetrics.identity import Description, differences
+from grokmetrics.identity import Description, differences, without_text
 from grokmetrics.measures import weight_norm
 from grokmetrics.training._experiment import WEIGHTS, Experiment
 
@@ -20,7 +20,7 @@ def changes(
     for name in [name for name in settings if name.startswith("lr of group")]:
         if f"initial_{name}" in settings:
             del settings[name]  # it holds the initial rate, and not the scheduler's first
-    stored = Description(settings).parts
+    stored = without_text(Description(settings).parts, experiment.own_words())
     shared = [name for name in stored if name in now]
     found = differences({n: stored[n] for n in shared}, {n: now[n] for n in shared})
 

@@ -9,7 +9,14 @@ from typing import Any, Self
 from grokmetrics.analysis import Criterion, forecast
 from grokmetrics.history import History
 
-SCORES = ("train_loss", "train_accuracy", "test_loss", "test_accuracy", "test_margin_score")
+SCORES = (
+    "train_loss",
+    "train_accuracy",
+    "test_loss",
+    "test_accuracy",
+    "test_margin_score",
+    "test_chance_loss",
+)
 
 in_sweep = ContextVar("in_sweep", default=False)
 

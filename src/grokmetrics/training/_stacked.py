@@ -2,26 +2,21 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import evaluating, logits_of
+from grokmetrics._support.modules import evaluating
 from grokmetrics._support.tensors import float64
 from grokmetrics.history import History
-from grokmetrics.measures import (
-    EmbeddingTable,
-    Evaluation,
-    Loss,
-    Objective,
-    mean_scores,
-    summed_scores,
-    table_columns,
-)
+from grokmetrics.measures import EmbeddingTable, Evaluation
+from grokmetrics.measures.internal import example_scores, loss_of_the_mean, mean_scores
 from grokmetrics.optim import layers
 from grokmetrics.tasks import Examples, Task
+from grokmetrics.tasks.internal import IGNORED, Loss, Objective, Readout, as_task
 from grokmetrics.tracking import Schedule
 from grokmetrics.training._data import declared_table, examples_for
 from grokmetrics.training._progress import SCORES, Progress
@@ -39,6 +34,7 @@ def train_stacked(
     steps: int,
     every: int = 100,
     loss: str | Loss | None = None,
+    position: int | None = None,
     cuda_graph: bool = False,
     progress: bool = True,
 ) -> list[History]:
@@ -68,21 +64,23 @@ def train_stacked(
         raise ValueError(f"There are {len(models)} models and {len(tasks)} tasks. Pass one each.")
     if len({(task.train[0].shape, task.test[0].shape, task.basis) for task in tasks}) > 1:
         raise ValueError("tasks differ in size or basis. Stack only tasks that agree in both.")
+    objective, *others = (as_task(task, loss).objective.at(position) for task in tasks)
+    if any(each != objective for each in others):
+        raise ValueError("tasks differ in their loss, position or kind of labels. Use sweep.")
     steps, schedule = checks.integer("steps", steps, 0), Schedule(every)
-    stack, objective = _Stack(models), Objective(tasks[0].train.labels, loss)
+    separate = [examples_for(model, task) for model, task in zip(models, tasks, strict=True)]
+    stack = _Stack(models, objective, separate[0]["train"].inputs[:8])
     optimizer = make_optimizer(stack.parameters())
     for name in {type(layer).__name__ for layer in layers(optimizer)} & _NOT_ELEMENTWISE:
         raise ValueError(f"make_optimizer uses {name}, which would mix the models. Use sweep.")
-    separate = [examples_for(model, task) for model, task in zip(models, tasks, strict=True)]
     examples = {name: _side_by_side([each[name] for each in separate]) for name in separate[0]}
     table = declared_table(models[0], tasks[0])
 
     def loss_on(batch: Examples) -> Tensor:
         # The sum of the models' means gives each the gradient that it would have alone.
-        losses: Tensor = torch.vmap(objective.loss, 1)(stack(batch.inputs), batch.labels)
-        return losses.sum()
+        return stack.losses(stack(batch.inputs), batch.labels).sum()
 
-    update = updater(loss_on, optimizer, None, cuda_graph=cuda_graph)
+    update = updater(models[0], loss_on, optimizer, None, cuda_graph=cuda_graph)
     rows: dict[int, dict[str, Tensor]] = {}
     with Progress(0, steps, show=progress) as bar:
         for step in range(steps + 1):
@@ -90,7 +88,7 @@ def train_stacked(
                 update(examples["train"])
                 bar.advance()
             if step in (0, steps) or schedule.is_due(step):
-                row = stack.measure(examples, table, objective)
+                row = stack.measure(examples, table)
                 rows[step] = {name: values.cpu() for name, values in row.items()}
                 bar.show({name: values.mean().item() for name, values in rows[step].items()})
     stack.copy_to(models)
@@ -108,50 +106,75 @@ def _side_by_side(sets: list[Examples]) -> Examples:
 
 
 class _Stack(nn.Module):
-    """Maps inputs (n, models, ...) to logits (n, models, classes)."""
+    """Maps inputs (n, models, ...) to outputs (n, models, ...)."""
 
-    def __init__(self, models: Sequence[nn.Module]) -> None:
+    def __init__(self, models: Sequence[nn.Module], objective: Objective, inputs: Tensor) -> None:
         super().__init__()
         if len({repr(model) for model in models}) > 1 or list(models[0].buffers()):
             raise ValueError("models must be of one class and shape, without buffers. Use sweep.")
         weights, _ = torch.func.stack_module_state(list(models))
         self.names = list(weights)
         self.weights = nn.ParameterList(nn.Parameter(w, w.requires_grad) for w in weights.values())
-        self._template = [copy.deepcopy(models[0])]  # in a list, to hide its own parameters
+        template = copy.deepcopy(models[0])
+        self._readouts = {mode: Readout(template, objective) for mode in (False, True)}
+        # What kind of outputs they are cannot be looked at inside vmap.
+        with randomness.preserved(), torch.no_grad():
+            for mode, readout in self._readouts.items():
+                readout(inputs, template.train(mode))
+
+    @property
+    def _readout(self) -> Readout:
+        return self._readouts[self.training]
 
     def forward(self, inputs: Tensor) -> Tensor:
-        template = self._template[0].train(self.training)
+        template = self._readout.model.train(self.training)
 
         def one(weights: dict[str, Tensor], batch: Tensor) -> Tensor:
-            return logits_of(torch.func.functional_call(template, weights, (batch,)))
+            return self._readout(batch, partial(torch.func.functional_call, template, weights))
 
         stacked = dict(zip(self.names, self.weights, strict=True))
-        logits: Tensor = torch.vmap(one, (0, 1), 1, randomness="different")(stacked, inputs)
-        return logits
+        outputs: Tensor = torch.vmap(one, (0, 1), 1, randomness="different")(stacked, inputs)
+        return outputs
+
+    def losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Each model's mean loss."""
+        losses: Tensor = torch.vmap(self._readout.loss, 1)(outputs, labels)
+        return losses
+
+    def _scores(self, inputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """The fields of each model's `Evaluation`."""
+        readout, outputs = self._readout, self(inputs)
+        if readout.objective.is_regression:
+            of_the_mean = torch.vmap(partial(loss_of_the_mean, readout), (0, 1, 1))
+            scores = {"chance_loss": of_the_mean(labels.mean(0), outputs, labels)}
+        else:
+            logits, classes = readout.classified(outputs, labels)
+            counts = (classes != IGNORED).transpose(0, 1).flatten(1)
+            each = example_scores(logits, classes.clamp_min(0)).transpose(1, 2).flatten(2)
+            counts = counts.to(each.device)
+            means = mean_scores(each.where(counts, 0).sum(2), counts.sum(1))
+            scores = dict(zip(Evaluation._fields, means, strict=False))
+        if readout.objective.loss != "cross_entropy":
+            scores["loss"] = self.losses(outputs, labels)
+        return scores
 
     def measure(
-        self, examples: dict[str, Examples], table: EmbeddingTable | None, objective: Objective
+        self, examples: dict[str, Examples], table: EmbeddingTable | None
     ) -> dict[str, Tensor]:
         """The standard columns, each (models,)."""
-        row: dict[str, Tensor] = {}
         with evaluating(self), randomness.preserved():
-            for name, (inputs, labels) in examples.items():
-                outputs = self(inputs)
-                if not objective.is_regression:
-                    logits, classes = objective.as_classes(outputs, labels)
-                    means = mean_scores(summed_scores(logits, classes), len(labels))
-                    columns = (
-                        f"{name}_{each}" for each in (*Evaluation._fields, *Evaluation.extras)
-                    )
-                    row |= {c: v for c, v in zip(columns, means, strict=True) if c in SCORES}
-                if not objective.is_plain_cross_entropy:
-                    row[f"{name}_loss"] = torch.vmap(objective.loss, 1)(outputs, labels)
+            scores = {
+                f"{split}_{name}": values
+                for split, each in examples.items()
+                for name, values in self._scores(*each).items()
+            }
+            row = {name: scores[name] for name in SCORES if name in scores}
             flat = torch.cat([weight.reshape(len(weight), -1) for weight in self.weights], 1)
             row["weight_norm"] = float64(flat).norm(dim=1)
             if table is not None:
-                (block,) = table.blocks(self._template[0])
+                (block,) = table.blocks(self._readout.model)
                 matrices = self.weights[self.names.index(block.name)][:, block.rows]
-                row |= table_columns(matrices, table.basis)
+                row |= table.basis.structure(matrices)
         return row
 
     @torch.no_grad()

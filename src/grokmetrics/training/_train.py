@@ -8,14 +8,15 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
-from grokmetrics._support.modules import logits_of
+from grokmetrics._support.modules import evaluating
 from grokmetrics.analysis import Criterion
 from grokmetrics.history import History
-from grokmetrics.measures import Loss, Objective, evaluate, position_for
-from grokmetrics.tasks import Examples, Task, as_task
+from grokmetrics.measures.internal import evaluation_of
+from grokmetrics.tasks import Examples, Task
+from grokmetrics.tasks.internal import Loss, Readout, as_task
 from grokmetrics.tracking import Tracker
 from grokmetrics.training._checkpoint import Checkpoint
-from grokmetrics.training._data import batches, declared_table, examples_for
+from grokmetrics.training._data import batches, check_basis, declared_table, examples_for
 from grokmetrics.training._experiment import Experiment
 from grokmetrics.training._progress import SCORES, Progress
 from grokmetrics.training._stopping import criterion_in, has_diverged, should_stop
@@ -46,8 +47,8 @@ def train(
 
     Step 0, every due step and the last get a row: loss and accuracy on both sets, the test margin
     score, the norm, and the wave share or concentration if the model names its `token_table`, as
-    ours do. A regression has no accuracy. After Ctrl-C, or a row with a non-finite training loss,
-    it warns and returns the rows so far.
+    ours do. A regression has no accuracy, and logs the loss of predicting the mean. After Ctrl-C,
+    or a row with a non-finite training loss, it warns and returns the rows so far.
 
     Args:
         model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
@@ -57,22 +58,20 @@ def train(
         every: The steps between rows. With a `tracker`, give it to the tracker instead.
         batch_size: None for the full batch.
         seed: Orders the mini-batches, anew in each epoch.
-        loss: "cross_entropy", "cross_entropy64" (computed in float64), "mse" (against one-hot
-            labels), or a function of logits and labels. By default it is cross-entropy, or for
-            float targets the squared error.
-        position: The position to read, for a model that returns logits for each. By default, the
-            task's.
+        loss: In place of the task's, as `Task` takes it.
+        position: In place of the task's, for a model that returns logits for each.
         scheduler: Stepped after every update.
         tracker: Your own, for more measures, a log file or loggers.
         checkpoint: A file to save to, and to resume from if it exists. A run resumes bit for
             bit, and only as the same experiment; `steps` may grow.
         checkpoint_every: The steps between saves. The first and last steps are saved too.
         ignore: Parts of the experiment that may differ from the checkpoint's, as its refusal
-            names them. An unseeded script passes `["initial weights", "random state"]`.
+            names them. A message says which value holds. An unseeded script passes
+            `["initial weights", "random state"]`.
         stop_early: Follow `stopping_advice`, with `steps` as the budget. Pass a `Criterion`
             for your own meaning of generalized.
         cuda_graph: Replay the update as a CUDA graph. It needs the full batch, a capturable
-            optimizer, and a model whose forward pass does the same thing every time.
+            optimizer, and a model without hooks whose forward pass is the same every time.
         progress: Show a bar with the live scores, and the forecast once there is one.
 
     Returns:
@@ -91,25 +90,25 @@ def train(
         (array([  0, 100, 150]), array([1., 1.]))
     """
     steps, seed = checks.integer("steps", steps, 0), checks.integer("seed", seed, 0)
-    data = as_task(data)
-    objective, examples = Objective(data.train.labels, loss), examples_for(model, data)
-    with randomness.preserved():
-        read_at = position_for(model, data) if position is None else position
+    data = as_task(data, loss)
+    objective, examples = data.objective.at(position), examples_for(model, data)
     tracker = _tracker_for(model, optimizer, data, tracker, every)
-    if cuda_graph and (batch_size is not None or tracker.optimizer is not None):
-        raise ValueError(
-            "cuda_graph needs batch_size=None, and a tracker that watches no optimizer."
-        )
+    if cuda_graph and batch_size is not None:
+        raise ValueError(f"batch_size is {batch_size}, but cuda_graph needs the full batch.")
+    # One for each mode, since a model may end in a softmax only when it is evaluated.
+    training, scoring = Readout(model, objective), Readout(model, objective)
+    with randomness.preserved(), evaluating(scoring.model):
+        scoring(examples["train"].inputs[:2])
 
     def loss_on(batch: Examples) -> Tensor:
-        return objective.loss(logits_of(model(batch.inputs), read_at), batch.labels)
+        return training.loss(training(batch.inputs, model), batch.labels)
 
     def scores() -> dict[str, float]:
-        return _scores(model, examples, read_at, loss)
+        return _scores(scoring, examples)
 
-    update = updater(loss_on, optimizer, scheduler, cuda_graph=cuda_graph)
-    arguments: dict[str, object] = {"data": examples, "loss": loss or "cross_entropy"}
-    arguments |= {"batch_size": batch_size, "seed": seed, "position": read_at}
+    update = updater(model, loss_on, optimizer, scheduler, cuda_graph=cuda_graph)
+    arguments: dict[str, object] = {"data": examples, "loss": data.loss or "cross_entropy"}
+    arguments |= {"batch_size": batch_size, "seed": seed, "position": scoring.position}
     experiment = Experiment(model, optimizer, scheduler, tracker, arguments, scores)
     saved = Checkpoint(checkpoint, checkpoint_every, experiment)
     done, last = saved.restore(steps, stop_early, ignore)
@@ -136,13 +135,11 @@ def train(
     return tracker.history
 
 
-def _scores(
-    model: nn.Module, examples: dict[str, Examples], position: int | None, loss: str | Loss | None
-) -> dict[str, float]:
+def _scores(readout: Readout, examples: dict[str, Examples]) -> dict[str, float]:
     row: dict[str, float] = {}
     with randomness.preserved():
         for name, (inputs, labels) in examples.items():
-            score = evaluate(model, inputs, labels, position=position, loss=loss)
+            score = evaluation_of(readout, inputs, labels)
             row |= {f"{name}_{field}": value for field, value in score.columns().items()}
     return {name: value for name, value in row.items() if name in SCORES}
 
@@ -166,6 +163,8 @@ def _tracker_for(
         raise ValueError(f"every is {every}, but a tracker has its own schedule. Pass every to it.")
     if not tracker.watches(model):
         raise ValueError("tracker watches another model. Build it on the one that is trained.")
-    if tracker.model is model and not tracker.provides("wave_share"):
+    if tracker.embedding is not None:
+        check_basis(tracker.embedding, data)
+    elif tracker.model is model and not tracker.provides("wave_share"):
         tracker.embedding = declared_table(model, data)
     return tracker

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from grokmetrics._support.arithmetic import autocast_devices, autocast_only_on
 from grokmetrics.tasks import Examples
-from grokmetrics.training._cuda_graph import graphed
+from grokmetrics.training._cuda_graph import check_can_be_replayed, graphed
 
 
 def updater(
+    model: nn.Module,
     loss_on: Callable[[Examples], Tensor],
     optimizer: Optimizer,
     scheduler: LRScheduler | None,
@@ -31,9 +34,13 @@ def updater(
 
         optimizer.step(closure)
 
-    step = (
-        graphed(descend, optimizer, is_scheduled=scheduler is not None) if cuda_graph else descend
-    )
+    if devices := autocast_devices():
+        loss_on, descend = _with_fresh_casts(loss_on, devices), autocast_only_on(())(descend)
+
+    step: Callable[[Examples], None] = descend
+    if cuda_graph:
+        check_can_be_replayed(model, optimizer, is_scheduled=scheduler is not None)
+        step = graphed(descend, optimizer)
 
     def update(batch: Examples) -> None:
         step(batch)
@@ -41,3 +48,19 @@ def updater(
             scheduler.step()
 
     return update
+
+
+def _with_fresh_casts(
+    loss_on: Callable[[Examples], Tensor], devices: list[str]
+) -> Callable[[Examples], Tensor]:
+    """Autocast is for the forward pass alone, and would keep its casts of the first weights."""
+
+    def cast(batch: Examples) -> Tensor:
+        torch.clear_autocast_cache()
+        try:
+            with autocast_only_on(devices):
+                return loss_on(batch)
+        finally:
+            torch.clear_autocast_cache()
+
+    return cast

@@ -1,78 +1,135 @@
-"""CSV, whether a logger or a spreadsheet saved it."""
+"""CSV, whether a logger or a spreadsheet saved it. pandas parses it, once the dialect is known."""
 
 import csv
-import json
-import logging
+import io
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import chain, islice
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grokmetrics._support import files
 from grokmetrics.history import _names
-from grokmetrics.history._cells import Cells
-from grokmetrics.history._columns import CHUNK_ROWS, Steps, as_floats
 from grokmetrics.history._formats import numbers
-from grokmetrics.history._writing import FORMULA_STARTS
+from grokmetrics.history._table import Table
+from grokmetrics.history._writing import unescaped
 
 _TITLE_LINES = 50
+_SAMPLE = 2**20  # characters
+_CHUNK_CELLS = 2**20
 
 
-def read(path: Path, renames: Mapping[str, str]) -> Cells:
-    lines = files.text_lines(path)
-    with _long_cells():
-        delimiter, names, line = _find_header(lines, renames)
-        if _is_cut_short(lines, delimiter):
-            logging.getLogger("grokmetrics").warning("Left out the cut last line of %s.", path)
-            lines.pop()
-        reader = csv.reader(lines, delimiter=delimiter)
-        while reader.line_num < line:
-            next(reader)
-        table = _Table(_told_apart(names), delimiter)
-        # As tuples of text, which the garbage collector soon stops visiting.
-        while rows := list(map(tuple, islice(reader, CHUNK_ROWS))):
-            table.add_lines(rows, line + 1)
-            line += len(rows)
-    # Lightning's file holds one run, and logs a step again when it validates twice.
-    table.repeats_steps = path.name == "metrics.csv" and "epoch" in names and table.has_gaps
+class Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    last_line: int
+    end: int  # in characters
+
+
+def read(path: Path, renames: Mapping[str, str]) -> Table:
+    return parse(files.text(path), renames)
+
+
+def parse(text: str, renames: Mapping[str, str]) -> Table:
+    if (header := find_header(text, renames)) is None:
+        raise _names.no_step_column(re.split("[,;\t|]", text[:_SAMPLE].strip().partition("\n")[0]))
+    body, notes = text[header.end :], []
+    if (whole := _without_a_cut_line(body, header)) is not None:
+        body, notes = whole, ["Left out its last line, which is cut short."]
+    builder = numbers.CellReader("Line", numbers.decimal_mark(body, header.delimiter))
+    for frame in _frames(body, header, builder.decimal):
+        lines = frame.index.to_numpy(np.int64) + header.last_line + 1
+        for name, (_, cells) in zip([*_told_apart(header.names), None], frame.items(), strict=True):
+            filled = cells.notna().to_numpy()
+            if name is None and cells[filled].astype(str).str.strip().any():
+                raise _too_many_cells(lines[filled][0], header)
+            if name and cells.dtype.kind in "fiu":
+                builder.add(name, lines[filled], cells.to_numpy(np.float64)[filled])
+            elif name:
+                builder.add_cells(name, lines[filled], cells[filled].astype(str).tolist())
+    table = builder.table()
+    table.notes += notes
     return table
 
 
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    usual = csv.field_size_limit(files.MAX_LOG_BYTES)  # a cell may hold a whole array
-    try:
-        yield
-    except csv.Error as error:
-        raise ValueError(f"It is not CSV text: {error}.") from None
-    finally:
-        csv.field_size_limit(usual)
+def find_header(text: str, renames: Mapping[str, str]) -> Header | None:
+    """The first line that names a step, or else an epoch, or else two of the usual scores."""
+    candidates = list(_first_rows(text))
+    for is_header in (
+        lambda names: _names.step_column([*map(_without_run, names)], renames),
+        _names.epoch_column,
+        lambda names: sum(_names.meaning(name) is not None for name in names) > 1,
+    ):
+        if found := [each for each in candidates if is_header(each.names)]:
+            return min(found, key=lambda each: (each.end, -len(each.names)))
+    return None
 
 
-def _find_header(lines: list[str], renames: Mapping[str, str]) -> tuple[str, list[str], int]:
-    """The delimiter and the names of the first line that has a step, and where that line ends."""
-    widest: list[str] = []
+def _without_run(name: str) -> str:
+    return "_step" if name.endswith(f"{_names.RUN_MARK}_step") else name
+
+
+def _first_rows(text: str) -> Iterator[Header]:
+    """Each of the first lines, cut at each delimiter."""
+    lines = list(islice(io.StringIO(text[:_SAMPLE], newline=""), 20 * _TITLE_LINES))
     for start in range(min(_TITLE_LINES, len(lines))):
         found = []
         for delimiter in ",;\t|":
-            reader = csv.reader(islice(lines, start, start + _TITLE_LINES), delimiter=delimiter)
-            names = [_unescaped(cell) for cell in next(reader)]
-            widest = max(widest, names, key=len)
+            reader = csv.reader(islice(lines, start, None), delimiter=delimiter)
+            try:
+                names = [unescaped(cell) for cell in next(reader)]
+            except csv.Error:  # a cell that holds a whole array, or a quote that is never closed
+                continue
+            last_line = start + reader.line_num
+            found.append(Header(delimiter, names, last_line, sum(map(len, lines[:last_line]))))
+        for header in sorted(found, key=lambda each: -len(each.names)):
             # "steps,10000" above the header is a setting.
-            is_setting = len(names) > 1 and names[1].isdigit() and not any(names[2:])
-            if _names.step_column(names, renames) is not None and not is_setting:
-                found.append((delimiter, names, start + reader.line_num))
-        if found:
-            return max(found, key=lambda option: len(option[1]))
-    raise _names.no_step_column(widest)
+            is_setting = (
+                header.names[1:2] and header.names[1].isdigit() and not any(header.names[2:])
+            )
+            if not is_setting or header.names[0] == "step":
+                yield header
 
 
-def _unescaped(name: str) -> str:
-    return name[1:] if name[:1] == "'" and name[1:].startswith(FORMULA_STARTS) else name.strip()
+def _frames(body: str, header: Header, decimal: str) -> Iterator[Any]:
+    """With one column more than the header, which shows any cell that has no name."""
+    import pandas as pd
+
+    width = len(header.names) + 1
+    # The line of delimiters keeps pandas from taking a wide first row's first cells for an index.
+    source = io.BytesIO(f"{header.delimiter * (width - 1)}\n{body}".encode())
+    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)  # without being asked
+    exactly: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            for frame in pd.read_csv(
+                source,
+                sep=header.delimiter,
+                decimal=decimal,
+                header=None,
+                keep_default_na=False,  # a gap is an empty cell, and NaN is a value
+                na_values=[""],
+                skip_blank_lines=False,
+                low_memory=False,
+                chunksize=max(_CHUNK_CELLS // width, 2),
+                **exactly,
+            ):
+                yield frame.set_axis(frame.index - 1)
+    except pd.errors.ParserError as error:
+        if wide := re.search(r"fields in line (\d+)", str(error)):
+            raise _too_many_cells(int(wide[1]) + header.last_line - 1, header) from None
+        raise ValueError(f"It is not CSV text: {str(error).strip()}.") from None
+
+
+def _too_many_cells(line: int, header: Header) -> ValueError:
+    return ValueError(
+        f"Line {line} has more cells than the {len(header.names)} names. If commas are decimal "
+        "marks, put semicolons between the columns."
+    )
 
 
 def _told_apart(names: list[str]) -> list[str]:
@@ -85,75 +142,19 @@ def _told_apart(names: list[str]) -> list[str]:
     return distinct
 
 
-def _is_cut_short(lines: list[str], delimiter: str) -> bool:
-    """Whether a kill plainly cut the last line. A last line that is merely unended is whole."""
-    last = lines[-1]
-    if last.endswith(("\n", "\r")):
-        return False
-    writes_bare_points = re.search(rf"\d\.[{delimiter}\r\n]", "".join(lines[-100:]))
-    # A program's CSV, ours too, has these line ends and the same cells in every line.
-    widths = {line.count(delimiter) for line in lines[-100:-1]}
-    is_by_program = len(lines) > 2 and lines[-2].endswith("\r\n") and len(widths) == 1
-    return bool(
-        (is_by_program and last.count(delimiter) < min(widths))
-        or last.count('"') % 2
-        or re.search(r"\d[eE][+-]?$", last)
-        or (re.search(r"\d\.$", last) and not writes_bare_points)
+def _without_a_cut_line(body: str, header: Header) -> str | None:
+    """None unless a kill plainly cut the last line. A last line that is merely unended is whole."""
+    start = max(body.rfind("\n"), body.rfind("\r")) + 1
+    before, last = body[max(start - 10_000, 0) : start], body[start:]
+    writes_bare_points = re.search(rf"\d\.[{header.delimiter}\r\n]", before + last)
+    # A program's CSV, ours too, has these line ends and every cell in every line.
+    lacks_cells = before.endswith("\r\n") and last.count(header.delimiter) < min(
+        line.count(header.delimiter) for line in before.splitlines()[-3:]
     )
-
-
-class _Table(Cells):
-    def __init__(self, names: list[str], delimiter: str) -> None:
-        super().__init__("Line")
-        self.has_gaps = False
-        self._names, self._delimiter = names, delimiter
-        self._decimal: str | None = None
-
-    def add_lines(self, rows: list[tuple[str, ...]], first_line: int) -> None:
-        lines, width = np.arange(first_line, first_line + len(rows)), len(self._names)
-        if set(map(len, rows)) != {width}:
-            for line, row in zip(lines, rows, strict=True):
-                if any(map(str.strip, row[width:])):
-                    raise ValueError(
-                        f"Line {line} has {len(row)} cells under {width} names. If commas are "
-                        "decimal marks, put semicolons between the columns."
-                    )
-            rows = [row[:width] + ("",) * (width - len(row)) for row in rows]
-        self._decimal = self._decimal or numbers.decimal_mark(rows, self._delimiter)
-        flat = list(chain.from_iterable(rows))
-        for index, name in enumerate(self._names):
-            if name:
-                self._add_column(name, flat[index::width], lines)
-
-    def _add_column(self, name: str, cells: Sequence[str], lines: Steps) -> None:
-        decimal = self._decimal or "."
-        if not all(cells):
-            lines, cells = lines[list(map(bool, cells))], list(filter(None, cells))
-            self.has_gaps = True
-        if (plain := numbers.parse_all(cells, decimal)) is not None:
-            self.add(name, lines, plain)
-            return
-        found, values = [], []
-        readings = {cell: _value(cell, decimal) for cell in set(cells)}
-        for line, cell in zip(lines, cells, strict=True):
-            if readings[cell] is not None:
-                found.append(line)
-                values.append(readings[cell])
-                if "%" in cell:
-                    self.percent.add(name)
-            elif name not in self.text and cell.strip().lower() not in numbers.GAPS:
-                place = "for its step" if _names.folded(name) == "step" else f'under "{name}"'
-                self.text[name] = (
-                    f"Line {line} has {cell!r:.80} {place}, which is not a number with the "
-                    f"decimal mark {decimal!r}. Correct the cell, or delete the line."
-                )
-        self.add(name, np.array(found, np.int64), as_floats(name, values))
-
-
-def _value(cell: str, decimal: str) -> object:
-    if not cell.startswith("["):
-        return numbers.parse(cell, decimal)
-    try:
-        return np.array(json.loads(cell), np.float64)
-    except (ValueError, TypeError, RecursionError):
-        return None
+    is_cut = (
+        lacks_cells
+        or last.count('"') % 2
+        or re.search(r"\d[eE][+-]?$", last[-3:])
+        or (re.search(r"\d\.$", last[-2:]) and not writes_bare_points)
+    )
+    return body[:start] if last and is_cut else None

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from grokmetrics._support import checks, files
-from grokmetrics.history._cells import Cells
-from grokmetrics.history._quirks import SUMMARY_MARKS
+from grokmetrics.history._table import Table, TableBuilder
+from grokmetrics.history._tools.trainer import SUMMARY_MARKS
 
 _SPLIT_FOLDERS = ("train", "validation", "val", "eval", "test")  # one writer each, as in Keras
 
 
-def read(path: Path, renames: Mapping[str, str]) -> Cells:
+def read(path: Path, renames: Mapping[str, str]) -> Table:
     found = sorted(path.rglob("*tfevents*"), key=_order_written) if path.is_dir() else [path]
     home = path if path.is_dir() else path.parent
     # A run's own files, and those one folder down, where add_scalars puts each of its curves.
@@ -23,18 +23,9 @@ def read(path: Path, renames: Mapping[str, str]) -> Cells:
         for folder in dict.fromkeys(file.parent for file in near)
         for row in _rows([file for file in near if file.parent == folder], folder != home)
     ]
-    if not rows and any(file.parent == home for file in found):
-        raise ValueError("It holds no TensorBoard scalars.")
-    if not rows:
-        below = sorted({str(file.parent) for file in found})
-        raise ValueError(
-            "The folder has no TensorBoard event file. Pass a log file, or a folder with "
-            f"events (below this one: {checks.listing(below)})."
-        )
-    cells = Cells()
-    cells.add_rows(rows)
-    cells.repeats_steps = True
-    return cells
+    builder = TableBuilder()
+    builder.add_rows(rows)
+    return builder.table()
 
 
 def _order_written(file: Path) -> list[int]:
@@ -44,29 +35,18 @@ def _order_written(file: Path) -> list[int]:
 
 
 def _rows(event_files: list[Path], is_subfolder: bool) -> list[dict[str, float]]:
-    """One folder's scalars, less those that a resumed run has abandoned."""
+    """One folder's scalars in the order written, less those that a writer has purged."""
     rows: list[dict[str, float]] = []
     for file in event_files:
-        earlier, rows, restarts = rows, [], dict[str, int]()
+        row: dict[str, float] = {}
         for step, tag, value in _scalars(file):
-            if tag is None:  # purge_step
-                earlier, rows = (
-                    [row for row in part if row["step"] < step] for part in (earlier, rows)
-                )
+            if tag is None:
+                rows, row = [each for each in rows if each["step"] < step], {}
             elif name := _name(tag, file.parent.name) if is_subfolder else tag:
-                if not rows or rows[-1]["step"] != step or name in (*rows[-1], *SUMMARY_MARKS):
-                    rows.append({"step": step})
-                rows[-1].setdefault(name, value)
-                restarts.setdefault(name, step)
-        kept = (
-            {
-                name: v
-                for name, v in row.items()
-                if row["step"] <= restarts.get(name, 2**63) or name == "step"
-            }
-            for row in earlier
-        )
-        rows = [*(row for row in kept if len(row) > 1), *rows]
+                if row.get("step") != step or name in (*row, *SUMMARY_MARKS):
+                    row = {"step": step}
+                    rows.append(row)
+                row[name] = value
     return rows
 
 

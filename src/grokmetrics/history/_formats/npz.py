@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from grokmetrics._support import files
-from grokmetrics.history._cells import Cells
 from grokmetrics.history._formats.curves import from_curves
+from grokmetrics.history._table import Table
 
 
-def read(path: Path, renames: Mapping[str, str]) -> Cells:
+def read(path: Path, renames: Mapping[str, str]) -> Table:
     arrays = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

@@ -84,25 +84,21 @@ function listen(ids, update) {
   update();
 }
 
-function componentAxis(dimensions, kind) {
-  const used = dimensions.flatMap((dimension, k) => (dimension ? [k] : []));
-  const range = [used[0] - 0.7, used.at(-1) + 0.7];
-  if (kind !== "group" || used.length > 12) {
-    return axis({ waves: "frequency", coordinates: "input" }[kind] ?? "component", { range, dtick: used.length < 12 ? 1 : undefined });
-  }
-  return axis("component (dimension)", { range, tickvals: used, ticktext: used.map((k) => `${k} (${dimensions[k]})`) });
+function componentAxis({ title, components, labels }) {
+  const range = [components[0] - 0.7, components.at(-1) + 0.7];
+  return axis(title, labels ? { range, tickvals: components, ticktext: labels } : { range, dtick: components.length < 12 ? 1 : undefined });
 }
 
 // Each component's share of the power, beside its share of the dimensions. The constant has none.
-function drawSpectrum(id, spectrum, dimensions, kind, isMarked, range) {
-  const x = dimensions.flatMap((dimension, k) => (dimension ? [k] : []));
-  const [total, size] = [sum(x.map((k) => spectrum[k])), sum(dimensions)];
+function drawSpectrum(id, spectrum, along, isMarked, range) {
+  const x = along.components;
+  const total = sum(x.map((k) => spectrum[k]));
   const order = [...x].sort((a, b) => spectrum[b] - spectrum[a]);
   const color = x.map((k) => (isMarked(k, order.indexOf(k)) ? colors[0] : theme("grey")));
   const bars = { type: "bar", name: "share", x, y: x.map((k) => spectrum[k] / total), marker: { color } };
   const chance = {
     name: "chance", mode: "lines", line: { color: theme("ink"), width: 1 },
-    x: x.flatMap((k) => [k - 0.5, k + 0.5, null]), y: x.flatMap((k) => [dimensions[k] / size, dimensions[k] / size, null]),
+    x: x.flatMap((k) => [k - 0.5, k + 0.5, null]), y: along.chance.flatMap((share) => [share, share, null]),
   };
-  draw(id, [bars, chance], { xaxis: componentAxis(dimensions, kind), yaxis: axis("share of power", { range }) }, "The line is chance.");
+  draw(id, [bars, chance], { xaxis: componentAxis(along), yaxis: axis("share of power", { range }) }, "The line is chance.");
 }

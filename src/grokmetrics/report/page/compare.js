@@ -1,5 +1,5 @@
 // Two columns of the ticked runs, with their events and forecasts.
-const SYMBOLS = { fitted: "circle-open", generalized: "star", slingshot: "triangle-up-open", decline: "triangle-down-open", ungrokking: "triangle-down-open" };
+const SYMBOLS = { fitted: "circle-open", generalized: "star", slingshot: "triangle-up-open", decline: "triangle-down-open", ungrokking: "triangle-down-open", collapse: "triangle-down-open" };
 
 function valueAt({ x, y }, step) {
   const next = x.findIndex((each) => each >= step);

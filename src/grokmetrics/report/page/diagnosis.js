@@ -2,16 +2,16 @@
 const level = (y, dash) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { width: 1, dash, color: theme("ink") } });
 
 const PANELS = {
-  power({ power, dimensions, kind, keys }) {
-    drawSpectrum("diagnosis-power", power, dimensions, kind, (k) => keys.includes(k));
+  power({ power, axis: along, keys }) {
+    drawSpectrum("diagnosis-power", power, along, (k) => keys.includes(k));
   },
-  similarity({ similarity, dimensions, kind, keys }) {
+  similarity({ similarity, axis: along, keys }) {
     const color = similarity.map((_, k) => (keys.includes(k) ? colors[0] : theme("grey")));
     draw("diagnosis-similarity", [{ type: "bar", y: similarity, marker: { color } }], {
-      xaxis: componentAxis(dimensions, kind), yaxis: axis("held-out logit similarity"), shapes: [level(0)],
+      xaxis: componentAxis(along), yaxis: axis("held-out logit similarity"), shapes: [level(0)],
     }, "Key components are blue. Chance is 0.");
   },
-  neurons({ neurons: { component, explained, chance }, dimensions, kind, keys }) {
+  neurons({ neurons: { component, explained, chance }, axis: along, keys }) {
     const dots = {
       // Spread by the golden ratio, so that neurons of one component do not hide each other.
       x: component.map((k, neuron) => (k < 0 ? null : k + 0.7 * ((neuron * 0.618) % 1) - 0.35)), y: explained,
@@ -19,7 +19,7 @@ const PANELS = {
       mode: "markers", marker: { size: 5, opacity: 0.7, color: component.map((k) => (keys.includes(k) ? colors[0] : theme("soft"))) },
     };
     draw("diagnosis-neurons", [dots], {
-      xaxis: componentAxis(dimensions, kind), yaxis: axis("variance explained", UNIT), shapes: [level(0.85, "dash"), level(chance)],
+      xaxis: componentAxis(along), yaxis: axis("variance explained", UNIT), shapes: [level(0.85, "dash"), level(chance)],
     }, "Each dot is a neuron. Above the dashed line it counts as clustered, and the solid line is chance.");
   },
   answer({ answer: { share, chance, first } }) {

@@ -1,11 +1,5 @@
 // One run at one step, and its ablation curves.
 
-// A snapshot in waves stores no dimensions: all but the constant count alike.
-function basisOf(frames) {
-  const dimensions = frames.dimensions?.[0] ?? frames.spectrum[0].map((_, k) => Math.min(k, 1));
-  return [dimensions, !frames.dimensions ? "waves" : dimensions[0] ? "coordinates" : "group"];
-}
-
 function readout(frames, at) {
   const step = frames.steps[at];
   const values = Object.entries(frames.values)
@@ -24,7 +18,7 @@ function drawCircle(frames, at) {
     x: points.map(([x]) => x), y: points.map(([, y]) => y), text: points.map((_, row) => `row ${row}`),
     mode: "markers", hoverinfo: "text", marker: { color: colors[0], size: 6 },
   };
-  const name = `${frames.dimensions ? "component" : "frequency"} ${frames.frequencies[at][rank] ?? frames.frequencies[at]}`;
+  const name = `${frames.axis.noun} ${frames.frequencies[at][rank] ?? frames.frequencies[at]}`;
   draw("drag-points", [dots], { xaxis: axis(`plane of ${name}`), yaxis: axis("", { scaleanchor: "x" }) });
 }
 
@@ -57,11 +51,10 @@ function dragThroughTraining() {
     });
     legend("drag-curves-caption", names.map(words));
     if (frames.spectrum) {
-      const [dimensions, kind] = basisOf(frames);
-      const varying = (power) => power.filter((_, k) => dimensions[k]);
+      const varying = (power) => frames.axis.components.map((k) => power[k]);
       const highest = Math.max(...frames.spectrum.map(varying).map((power) => Math.max(...power) / sum(power) || 0));
-      const isMarked = (_, rank) => rank < (kind === "waves" ? 5 : 1);
-      drawSpectrum("drag-spectrum", frames.spectrum[at], dimensions, kind, isMarked, [0, 1.05 * highest]);
+      const isMarked = (_, rank) => rank < (frames.axis.labels ? 1 : 5);
+      drawSpectrum("drag-spectrum", frames.spectrum[at], frames.axis, isMarked, [0, 1.05 * highest]);
     }
     if (frames.circles) drawCircle(frames, at);
   });
@@ -88,9 +81,9 @@ function keepOrDrop() {
     legend("waves-curve-caption", ["strongest", "random"]);
     // Only a spectrum of that very step, and of as many components, can be the one that was ablated.
     const spectrum = run.frames.spectrum?.[run.frames.steps.indexOf(curve.step)];
-    const isOwn = Boolean(spectrum) && basisOf(run.frames)[0].filter(Boolean).length === size;
+    const isOwn = Boolean(spectrum) && run.frames.axis.components.length === size;
     show("waves-spectrum-figure", isOwn);
-    if (isOwn) drawSpectrum("waves-spectrum", spectrum, ...basisOf(run.frames), (_, rank) => rank < k === (mode === "keep"));
+    if (isOwn) drawSpectrum("waves-spectrum", spectrum, run.frames.axis, (_, rank) => rank < k === (mode === "keep"));
   });
 }
 

@@ -1,0 +1,67 @@
+"""A sweep's runs gathered by their settings, so that only seeds are ever pooled."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from grokmetrics._support import checks
+from grokmetrics.analysis._conditions.seeds import summarize_times
+from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times, latest
+from grokmetrics.criterion import Criterion
+from grokmetrics.history import Run, conditions, varied
+
+Key = tuple[Any, ...]
+
+
+class Cell(NamedTuple):
+    """Seeds of one setting: their `times`, the `median` if it was reached, and a short `label`."""
+
+    times: list[GrokkingTimes]
+    median: int | None
+    label: str
+
+
+def cells(
+    runs: Iterable[Run], names: Sequence[str], criterion: Criterion
+) -> dict[str, dict[Key, Cell]]:
+    """By whatever else differs within a cell, in words, and then by the values of `names`."""
+    members = list(runs)
+    for run in members:
+        for name in names:
+            checks.one_of("The setting", name, run.settings)
+    # A setting that follows from `names` tells no runs of one cell apart.
+    within = {name for group in _by_key(members, names).values() for name in varied(group)}
+    tied = [*names, *(name for name in varied(members) if name not in within)]
+    return {
+        label: {key: _cell(seeds, criterion) for key, seeds in _by_key(group, names).items()}
+        for label, group in conditions(members, apart_from=tied).items()
+    }
+
+
+def _by_key(runs: list[Run], names: Sequence[str]) -> dict[Key, list[Run]]:
+    groups: dict[Key, list[Run]] = {}
+    for run in runs:
+        values = (run.settings[name] for name in names)
+        key = tuple(tuple(each) if isinstance(each, list) else each for each in values)
+        groups.setdefault(key, []).append(run)
+    return dict(sorted(groups.items(), key=lambda item: list(map(sort_key, item[0]))))
+
+
+def sort_key(value: Any) -> tuple[float, str]:
+    return (
+        (float(value), "") if isinstance(value, int | float | np.number) else (np.inf, str(value))
+    )
+
+
+def _cell(runs: list[Run], criterion: Criterion) -> Cell:
+    times = [grokking_times(run.history, criterion=criterion) for run in runs]
+    if (median := summarize_times(times).median) is not None:
+        return Cell(times, median, f"{median:,}")
+    tests = (criterion.curves(run.history)[1] for run in runs)
+    if np.mean([test is not None and latest(test.is_halfway) for test in tests]) >= 0.5:
+        return Cell(times, None, "partial")
+    if not all(each.has_training_score for each in times):
+        return Cell(times, None, "not yet")
+    is_fitted = np.mean([each.memorized is not None for each in times]) >= 0.5
+    return Cell(times, None, "memo." if is_fitted else "no fit")

@@ -1,0 +1,1 @@
+"""What will happen in a run?"""

@@ -1,0 +1,174 @@
+"""Whether a run is worth continuing."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from grokmetrics._support import checks
+from grokmetrics.analysis._future.estimate import constants, estimate, source_of
+from grokmetrics.analysis._future.forecast import evidence, has_diverged
+from grokmetrics.analysis._future.signals import signals_in
+from grokmetrics.analysis._past.times import times_in
+from grokmetrics.criterion import Criterion, Curve, criterion_of, if_present, is_current
+from grokmetrics.history import Floats, History, Steps
+
+Verdict = Literal[
+    "keep going", "too early", "done", "hopeless", "diverged", "collapsed", "budget spent"
+]
+
+WAIT = 0.05  # the share of the budget that passes before any run is called hopeless
+LOOKS = np.array([1, 0.9, 0.8])  # the moments, as shares of the run so far, that must all agree
+_OPEN_BUDGET = 50_000
+_OPENINGS = {
+    "too early": "Too early to tell",
+    "keep going": "Keep going",
+    "done": "Done",
+    "hopeless": "Stop, it is hopeless",
+    "diverged": "Stop, it has diverged",
+    "collapsed": "Stop, it has collapsed",
+    "budget spent": "Stop, the budget is spent",
+}
+
+
+class Advice(NamedTuple):
+    """Whether to stop. It prints as its reason.
+
+    Attributes:
+        stop: True if more steps are not worth paying for.
+        reason: Why, in a sentence.
+        verdict: "keep going" or "too early" to go on; "done", "hopeless", "diverged",
+            "collapsed" or "budget spent" to stop.
+    """
+
+    stop: bool
+    reason: str
+    verdict: Verdict
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def stopping_advice(
+    history: History, *, budget: int | None = None, criterion: Criterion | None = None
+) -> Advice:
+    """Keep going, or stop because the run is done or hopeless.
+
+    A run is hopeless when the estimate behind `forecast` leaves it almost no chance of generalizing
+    within the budget. That must hold now, and a tenth and a fifth of the run ago, so that no single
+    reading decides, and never in the first 5% of the budget. A run in which nothing moves at all is
+    hopeless too, even without test data. A run is done once it has generalized and leveled off.
+
+    Args:
+        history: The rows so far, with any of the standard columns.
+        budget: The last step that you would pay for. None stands for 50,000 steps or five times
+            the run so far, whichever is more.
+        criterion: What generalized means.
+
+    Returns:
+        The `Advice`.
+
+    Examples:
+        >>> flat = History({"step": 100 * i, "wave_share": 0.2, "test_loss": 9} for i in range(30))
+        >>> stopping_advice(flat.until(300), budget=10_000).reason
+        'Too early to tell: wait until step 500.'
+        >>> stopping_advice(flat, budget=10_000).verdict
+        'hopeless'
+    """
+    criterion = criterion_of(criterion)
+    train, test = criterion.curves(history)
+    if budget is not None:
+        checks.integer("budget", budget, 1)
+    if not history:
+        return _advice("too early", "there are no rows yet")
+    now = history.row(-1)["step"]
+    if has_diverged(history):
+        return _advice("diverged", f"the run is not finite at step {now:,}")
+    is_spent, horizon = budget is not None and now >= budget, budget or max(_OPEN_BUDGET, 5 * now)
+    times = times_in(train, test, criterion.sustain)
+    fallen = test if test is not None and test.reached.any() else train
+    if times.collapsed is not None and fallen is not None:
+        return _after_collapsing(fallen, times.collapsed, is_spent)
+    if test is not None and times.generalized is not None:
+        return _after_generalizing(test, times.generalized, now, is_spent)
+    if is_spent:
+        return _advice("budget spent", f"all {budget:,} steps are used")
+    if now < (wait := round(WAIT * (budget or _OPEN_BUDGET))):
+        return _advice("too early", f"wait until step {wait:,}")
+    if _is_frozen(history, criterion, now / (budget or _OPEN_BUDGET), horizon):
+        return _advice("hopeless", f"nothing improves fast enough to matter by step {horizon:,}")
+    if test is None:
+        return _advice("too early", "it takes a test_accuracy or test_loss column")
+
+    signals = signals_in(history, criterion, train, test)
+    if (source := source_of(signals)) is None or not is_current(test.steps, now):
+        return _advice("too early", f"{test.words} has too few recent rows")
+    if test.question:
+        return Advice(False, f"It cannot tell. {test.question}", "too early")
+    chances = estimate(signals, source, test.steps[-1] * LOOKS).chance_by(horizon)
+    clause, by_then = evidence(signals, source, test), f"of generalizing by step {horizon:,}"
+    bar = constants()[source]["hopeless"]
+    if chances.max() < bar and not _came_close(test):
+        return _advice(
+            "hopeless", f"it has under a {np.ceil(100 * bar):.0f}% chance {by_then}; {clause}"
+        )
+    return _advice("keep going", f"its chance {by_then} is {_odds(chances[0])}; {clause}")
+
+
+def _odds(chance: float) -> str:
+    if chance < 0.05:
+        return "under 5%"
+    return "over 95%" if chance > 0.95 else f"about {round(20 * chance) / 20:.0%}"
+
+
+def _advice(verdict: Verdict, why: str) -> Advice:
+    stop = verdict not in ("keep going", "too early")
+    return Advice(stop, f"{_OPENINGS[verdict]}: {why}.", verdict)
+
+
+def _after_collapsing(curve: Curve, step: int, is_spent: bool) -> Advice:
+    """It is given up once it has been down for a fifth of the run, with no sign of recovering."""
+    state = f"{curve.words} fell at step {step:,}, and is now {curve.show(curve.values[-1])}"
+    since = curve.progress[curve.steps >= step]
+    has_lasted = len(since) >= 3 and step <= 0.8 * curve.steps[-1]
+    if is_spent or (has_lasted and since[-1] - since.min() < 0.05):
+        return _advice("collapsed", state)
+    return _advice("keep going", f"it has collapsed, and may yet recover; {state}")
+
+
+def _after_generalizing(test: Curve, step: int, now: int, is_spent: bool) -> Advice:
+    state = f"it generalized at step {step:,}, and {test.words} is now {test.show(test.values[-1])}"
+    if not is_current(test.steps, now):
+        state = f"it generalized at step {step:,}"
+    recent = test.steps >= min(0.9 * test.steps[-1], test.steps[-2:][0])
+    progress = test.progress[recent]
+    has_leveled = test.reached[recent][-2:].all() and progress[-1] - progress[0] < 0.002
+    is_perfect = test.reached[-1] and progress[-1] >= 0.99 - 1e-7
+    return _advice("done" if is_spent or has_leveled or is_perfect else "keep going", state)
+
+
+def _came_close(test: Curve) -> bool:
+    """A run that lately stood near its goal is one good stretch from it, whatever its trend."""
+    return bool(test.progress[test.steps >= test.steps[-1] / 2].max() >= 0.8)
+
+
+def _is_frozen(history: History, criterion: Criterion, spent: float, horizon: int) -> bool:
+    """Whether no column would change by 2% within the budget."""
+    inside = ("weight_norm", criterion.structure_in(history), "test_margin_score")
+    scores = (criterion.test, criterion.train, "test_loss", "test_accuracy", "train_accuracy")
+    series = {name: if_present(history, name) for name in (*inside, *filter(None, scores))}
+    logged = {name: each for name, each in series.items() if len(each[0])}
+    if not all(is_current(steps, history.last_step) for steps, _ in logged.values()):
+        return False
+    sees_inside = not logged.keys().isdisjoint(inside)
+    if logged.keys() <= {"train_accuracy"} or spent < (0.08 if sees_inside else 0.5):
+        return False
+    return all(_is_flat(*each, horizon) for each in logged.values())
+
+
+def _is_flat(steps: Steps, values: Floats, horizon: int) -> bool:
+    start = 2 * steps[-1] / 3
+    if len(steps) < 2 or steps[-2] < steps[-1] / 2 or steps[0] > start:
+        return False
+    recent = np.interp(np.linspace(start, steps[-1], 16), steps, values)
+    change = np.ptp(recent) * max((horizon - steps[-1]) / (steps[-1] - start), 1)
+    return bool(change <= 0.02 * max(abs(recent[-1]), 0.1))

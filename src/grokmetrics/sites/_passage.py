@@ -1,0 +1,54 @@
+"""What the sites share whose values exist only during a forward pass."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+from torch import Tensor, nn
+from typing_extensions import override
+
+from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, unwrap
+from grokmetrics._support.tensors import Array
+from grokmetrics.sites._site import Edit, Site, WatchedEdit
+
+
+class Passage(Site):
+    """A site that is reached by hooks. A forward pass that misses it is an error."""
+
+    @abstractmethod
+    def hook(self, model: nn.Module, edit: Edit, hooks: ExitStack) -> None:
+        """Hooks the edit into the model, and puts what undoes that on `hooks`."""
+
+    @override
+    def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
+        model, watched = unwrap(model), WatchedEdit(self, edit)
+        with ExitStack() as hooks:
+            self.hook(model, watched, hooks)
+            hooks.enter_context(model.register_forward_hook(watched.check))
+            return hooks.pop_all().close
+
+    @override
+    def stream(
+        self, model: nn.Module, inputs: Array | None = None, *, batch_size: int = BATCH_SIZE
+    ) -> Iterator[Tensor]:
+        if inputs is None:
+            raise ValueError("inputs is None, but activations depend on them. Pass examples.")
+        for batch in batches(model, inputs, batch_size):
+            # As copies, since a later layer may work in place.
+            if len(seen := self.visits(model, batch, Tensor.clone)) > 1:
+                raise ValueError(
+                    f"{self} ran {len(seen)} times in a forward pass. Say which with call=0, 1, ..."
+                )
+            yield seen.pop()
+
+    def visits(self, model: nn.Module, batch: Tensor, take: Edit) -> list[Tensor]:
+        """`take(values)` for each time that one forward pass comes by."""
+        model, seen = unwrap(model), []
+
+        def keep(values: Tensor) -> Tensor:
+            seen.append(take(values))
+            return values
+
+        with evaluating(model), self.patched(model, keep):
+            model(batch)
+        return seen

@@ -1,0 +1,92 @@
+"""Times over seeds, and between two conditions."""
+
+import numpy as np
+import pytest
+from helpers import history_of, made_up_run, timed
+from scipy import stats
+
+import grokmetrics as gm
+from grokmetrics.analysis import GrokkingTimes
+
+
+@pytest.mark.parametrize("early", [[], [10]])
+def test_runs_that_were_cut_off_at_once_give_no_upper_end(early):
+    times = [gm.analysis.GrokkingTimes(1, step, None, 50) for step in [None] * 5 + early + [1000]]
+    assert gm.summarize_times(times).high is None
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 3, 6, 20])
+def test_the_medians_interval_covers_or_says_too_few(seeds):
+    draws = 5000 * np.random.default_rng(0).lognormal(0, 0.5, (300, seeds))
+    summaries = [
+        gm.summarize_times(timed(each.round(-3))) for each in draws[: 300 if seeds > 5 else 1]
+    ]
+    if seeds <= 5:
+        assert (summaries[0].low, summaries[0].high) == (None, None)
+        assert "too few seeds" in summaries[0].note
+    else:
+        assert np.mean([each.low <= 5000 <= each.high for each in summaries]) >= 0.95
+
+
+def test_kaplan_meier_matches_the_leukaemia_trial():
+    # Freireich et al. (1963), 6-MP arm: median 23 weeks, with a log-log interval from 13.
+    events, censored = (
+        [6, 6, 6, 7, 10, 13, 16, 22, 23],
+        [6, 9, 10, 11, 17, 19, 20, 25, 32, 32, 34, 35],
+    )
+    times = [GrokkingTimes(0, t, None, t) for t in events] + [
+        GrokkingTimes(0, None, None, t) for t in censored
+    ]
+    summary = gm.summarize_times(times)
+    assert (summary.median, summary.low, summary.high, summary.censored) == (23, 13, None, 12)
+
+
+def test_unfinished_runs_are_censored_not_dropped():
+    fast, dead = made_up_run(2000), made_up_run()
+    assert gm.summarize_times([fast, dead, dead]).median is None
+    assert gm.summarize_times([dead]).median is None
+    assert gm.summarize_times([fast]).median == gm.grokking_times(fast).generalized
+
+
+def test_without_censoring_it_is_mann_whitney_and_hodges_lehmann():
+    first, second = (
+        np.array([900, 1500, 1210, 2600, 1130]),
+        np.array([2000, 3100, 2450, 5200, 1400, 4000]),
+    )
+    found, ratios = (
+        gm.compare_times(timed(first), timed(second)),
+        np.sort((first[:, None] / second).ravel()),
+    )
+    assert found.p_value == pytest.approx(stats.mannwhitneyu(first, second, method="exact").pvalue)
+    assert found.ratio == pytest.approx(np.sqrt(ratios[14] * ratios[15]))
+    assert (found.low, found.high) == pytest.approx((ratios[3], ratios[-4]))  # the table's U is 3
+    assert gm.compare_times(timed(second), timed(first)).ratio == pytest.approx(1 / found.ratio)
+
+
+def test_the_interval_covers_under_censoring():
+    draws = 1000 * np.random.default_rng(0).lognormal(0, 0.4, (60, 2, 5))
+    found = [gm.compare_times(timed(a, 2500), timed(2 * b, 2500)) for a, b in draws]
+    assert np.mean([each.low <= 0.5 <= each.high for each in found]) >= 0.93
+    assert np.median([each.ratio for each in found if each.ratio]) == pytest.approx(0.5, rel=0.1)
+
+
+def test_few_seeds_and_unfinished_conditions_claim_no_more_than_they_show():
+    for seeds in (1, 3):
+        few = gm.compare_times(timed([1000] * seeds), timed([9000] * seeds))
+        assert few.p_value >= 0.1
+        assert "not clearly" in str(few)
+    never = gm.compare_times(timed([900, 1000, 1100, 1200, 1300]), timed([np.inf] * 5, 5000))
+    assert (never.ratio, never.low) == (None, 0)
+    assert never.high < 0.3
+    assert never.p_value < 0.01
+    assert gm.compare_times(timed([np.inf] * 5, 5000), timed([np.inf] * 5, 900)).p_value == 1
+
+
+def test_time_can_be_any_column():
+    def runs(pace):
+        return [
+            history_of([0, s], test_accuracy=[0, 1], seconds=[0, pace * s]) for s in (90, 100, 110)
+        ]
+
+    assert gm.compare_times(runs(3), runs(1)).ratio == pytest.approx(1)
+    assert gm.compare_times(runs(3), runs(1), clock="seconds").ratio == pytest.approx(3)
