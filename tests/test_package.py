@@ -1,3 +1,5 @@
+import importlib
+import inspect
 import os
 import subprocess
 import sys
@@ -70,3 +72,10 @@ print(gm.__file__, gm.diagnose(model, task).verdict, foreseen / done)
     subprocess.run([target / "bin/grokmetrics", "report", "run.csv"], check=True, **options)
     assert "Drag through training" in (tmp_path / "report.html").read_text()
     assert (target / "grokmetrics/py.typed").exists()
+
+
+@pytest.mark.parametrize("name", ["measures", "analysis", "diagnosis", "tasks", "sweeps"])
+def test_a_public_package_exports_only_what_it_lists(name):
+    package = importlib.import_module(f"grokmetrics.{name}")
+    found = {n for n, v in vars(package).items() if n[0] != "_" and not inspect.ismodule(v)}
+    assert found == set(package.__all__)

@@ -35,6 +35,10 @@ LAYOUTS = {
         "a.csv",
         "Phase;Iter;Acc\n" + lines("{1};{0};{2}", sorted(BY_SPLIT, key=lambda row: row[1])),
     ),
+    "splits typed by hand": (
+        "a.csv",
+        "step,set,acc\n" + lines("{},{},{}").replace("train", " Train.", 1),
+    ),
     "splits in JSON": ("a.jsonl", lines('{{"step": {}, "mode": "{}", "accuracy": {}}}')),
     "name=value": (
         "a.log",

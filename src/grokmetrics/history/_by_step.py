@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from grokmetrics._support import checks
 from grokmetrics.history._columns import Floats, Series, Steps, as_steps
 from grokmetrics.history._table import Table, steps_at
 
@@ -29,9 +30,10 @@ def by_step(table: Table, step_name: str, *, may_have_resumed: bool) -> tuple[St
     if conflicts:
         repeating = {name: at for name, (at, _) in unordered.items() if not _rises(np.sort(at))}
         if not may_have_resumed or _starts_over(repeating, int(steps.min())):
+            by = f", or call each split in {checks.listing(table.texts)} train, val or test"
             raise ValueError(
                 f"{next(iter(conflicts.values()))} A history is one run, so keep each run's rows "
-                "apart."
+                f"apart{by if table.texts else ''}."
             )
         resumed_at = min(int(_returns(at).min()) for at in repeating.values())
         table.notes.append(
@@ -44,11 +46,12 @@ def by_step(table: Table, step_name: str, *, may_have_resumed: bool) -> tuple[St
             unordered[name] = at[is_kept], unordered[name][1][is_kept]
             abandoned.append(at[~is_kept])
         in_use = np.concatenate([at for at, _ in (columns | unordered).values()])
-        steps = np.setdiff1d(steps, np.setdiff1d(np.concatenate(abandoned), in_use))
+        steps = steps[np.isin(steps, in_use) | ~np.isin(steps, np.concatenate(abandoned))]
     for name, (at, values) in unordered.items():
         distinct, first = np.unique(at, return_index=True)
         columns[name] = distinct, values[first]
-    return steps if _rises(steps) else np.unique(steps), columns
+    ordered = np.sort(steps, kind="stable")
+    return ordered[np.diff(ordered, prepend=-1) > 0], columns
 
 
 def _rises(steps: Steps) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 
 from grokmetrics._support import checks
@@ -98,8 +99,8 @@ def meaning(name: str) -> str | None:
 @functools.lru_cache(1024)
 def quantity(name: str) -> str | None:
     """What a name's last words say that it is: "accuracy", "loss" or the like, or None."""
-    words = _subject(name)
-    endings = ["_".join(words[-2:]), *words[-1:]]
+    subject = _subject(name)
+    endings = ["_".join(subject[-2:]), *subject[-1:]]
     if not _FALLING.isdisjoint(endings):
         return "loss"
     return next((_QUANTITIES[each] for each in endings if each in _QUANTITIES), None)
@@ -107,29 +108,30 @@ def quantity(name: str) -> str | None:
 
 def split_of(name: str) -> str | None:
     """ "train" or "test", if a name has a word for either. eval_train_loss is of "train"."""
-    return next((_SPLITS[word] for word in reversed(_words(name)) if word in _SPLITS), None)
+    return next((_SPLITS[word] for word in reversed(words(name)) if word in _SPLITS), None)
 
 
 def _subject(name: str) -> list[str]:
     """A name's words, less those that say on which examples, and how often."""
-    return [word for word in _words(name) if word not in (*_SPLITS, *_PERIODS, *_WHOLE)]
+    return [word for word in words(name) if word not in (*_SPLITS, *_PERIODS, *_WHOLE)]
 
 
-def _words(name: str) -> list[str]:
+def words(name: str) -> list[str]:
     name = re.sub(r"/dataloader_idx_\d+$", "", name)  # Lightning's, where it has several loaders
+    name = unicodedata.normalize("NFKC", name)
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
 @functools.lru_cache(1024)
 def _parsed(name: str) -> tuple[str | None, tuple[int, ...]]:
     """The meaning, and a rank among names of that meaning. The lowest is the best."""
-    words = _words(name)
-    splits = [word for word in words if word in _SPLITS]
-    period = next((word for word in words if word in _PERIODS), "")
+    parts = words(name)
+    splits = [word for word in parts if word in _SPLITS]
+    period = next((word for word in parts if word in _PERIODS), "")
     rest = "_".join(_subject(name))
     standard = _UNSPLIT.get(rest) or _QUANTITIES.get(rest)
     if rest in _QUANTITIES and splits:
         standard = f"{split_of(name)}_{standard}"
     split_rank = list(_SPLITS).index(splits[-1]) if splits else len(_SPLITS)
     inexact = (name != standard, folded(name) != standard)
-    return standard, (*inexact, split_rank, _PERIODS.index(period), len(words))
+    return standard, (*inexact, split_rank, _PERIODS.index(period), len(parts))

@@ -92,7 +92,7 @@ def _check_rows_without_a_step(table: Table, step_name: str) -> None:
     """Settings and summaries have no step. Any other value without one would be lost."""
     with_a_step = table.numbers[step_name][0]
     for name, (rows, _) in table.numbers.items():
-        stray = rows[:0] if np.array_equal(rows, with_a_step) else np.setdiff1d(rows, with_a_step)
+        stray = rows[:0] if np.array_equal(rows, with_a_step) else rows[~np.isin(rows, with_a_step)]
         if len(stray) and (len(stray) < len(rows) or _names.meaning(name)):
             raise ValueError(
                 f'{table.row_word} {stray[0]} has a value of "{name}" but no step. Give it a whole '

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from grokmetrics._support.modules import BATCH_SIZE, evaluating
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, float64
 from grokmetrics.measures._scores import are_correct, example_scores, mean_scores
-from grokmetrics.tasks.internal import Loss, Objective, Readout
+from grokmetrics.tasks import Loss
+from grokmetrics.tasks.internal import Objective, Readout
 
 
 class Evaluation(NamedTuple):

@@ -15,8 +15,8 @@ from grokmetrics.history import History
 from grokmetrics.measures import EmbeddingTable, Evaluation
 from grokmetrics.measures.internal import example_scores, loss_of_the_mean, mean_scores
 from grokmetrics.optim import layers
-from grokmetrics.tasks import Examples, Task
-from grokmetrics.tasks.internal import IGNORED, Loss, Objective, Readout, as_task
+from grokmetrics.tasks import Examples, Loss, Task
+from grokmetrics.tasks.internal import IGNORED, Objective, Readout, as_task
 from grokmetrics.tracking import Schedule
 from grokmetrics.training._data import declared_table, examples_for
 from grokmetrics.training._progress import SCORES, Progress

@@ -12,8 +12,8 @@ from grokmetrics._support.modules import evaluating
 from grokmetrics.analysis import Criterion
 from grokmetrics.history import History
 from grokmetrics.measures.internal import evaluation_of
-from grokmetrics.tasks import Examples, Task
-from grokmetrics.tasks.internal import Loss, Readout, as_task
+from grokmetrics.tasks import Examples, Loss, Task
+from grokmetrics.tasks.internal import Readout, as_task
 from grokmetrics.tracking import Tracker
 from grokmetrics.training._checkpoint import Checkpoint
 from grokmetrics.training._data import batches, check_basis, declared_table, examples_for

@@ -41,16 +41,22 @@ def parse(text: str, renames: Mapping[str, str]) -> Table:
     if (whole := _without_a_cut_line(body, header)) is not None:
         body, notes = whole, ["Left out its last line, which is cut short."]
     builder = numbers.CellReader("Line", numbers.decimal_mark(body, header.delimiter))
+    first_line = header.last_line  # that of the line which `_frames` puts in front
     for frame in _frames(body, header, builder.decimal):
-        lines = frame.index.to_numpy(np.int64) + header.last_line + 1
-        for name, (_, cells) in zip([*_told_apart(header.names), None], frame.items(), strict=True):
-            filled = cells.notna().to_numpy()
-            if name is None and cells[filled].astype(str).str.strip().any():
+        lines = first_line + np.arange(len(frame), dtype=np.int64)
+        first_line += len(frame)
+        is_numeric = all(each.kind in "fiu" for each in frame.dtypes)
+        columns = (
+            frame.to_numpy(np.float64).T if is_numeric else (v.to_numpy() for _, v in frame.items())
+        )
+        for name, cells in zip([*_told_apart(header.names), None], columns, strict=True):
+            filled = cells == cells  # an empty cell is NaN
+            if name is None and any(str(cell).strip() for cell in cells[filled]):
                 raise _too_many_cells(lines[filled][0], header)
             if name and cells.dtype.kind in "fiu":
-                builder.add(name, lines[filled], cells.to_numpy(np.float64)[filled])
+                builder.add(name, lines[filled], cells[filled].astype(np.float64, copy=False))
             elif name:
-                builder.add_cells(name, lines[filled], cells[filled].astype(str).tolist())
+                builder.add_cells(name, lines[filled], list(map(str, cells[filled])))
     table = builder.table()
     table.notes += notes
     return table
@@ -58,14 +64,14 @@ def parse(text: str, renames: Mapping[str, str]) -> Table:
 
 def find_header(text: str, renames: Mapping[str, str]) -> Header | None:
     """The first line that names a step, or else an epoch, or else two of the usual scores."""
-    candidates = list(_first_rows(text))
     for is_header in (
         lambda names: _names.step_column([*map(_without_run, names)], renames),
         _names.epoch_column,
         lambda names: sum(_names.meaning(name) is not None for name in names) > 1,
     ):
-        if found := [each for each in candidates if is_header(each.names)]:
-            return min(found, key=lambda each: (each.end, -len(each.names)))
+        for row in _first_rows(text):
+            if is_header(row.names):
+                return row
     return None
 
 
@@ -74,7 +80,7 @@ def _without_run(name: str) -> str:
 
 
 def _first_rows(text: str) -> Iterator[Header]:
-    """Each of the first lines, cut at each delimiter."""
+    """Each of the first lines, cut at each delimiter, with the cut into the most cells first."""
     lines = list(islice(io.StringIO(text[:_SAMPLE], newline=""), 20 * _TITLE_LINES))
     for start in range(min(_TITLE_LINES, len(lines))):
         found = []
@@ -106,7 +112,7 @@ def _frames(body: str, header: Header, decimal: str) -> Iterator[Any]:
     exactly: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            for frame in pd.read_csv(
+            yield from pd.read_csv(
                 source,
                 sep=header.delimiter,
                 decimal=decimal,
@@ -117,8 +123,7 @@ def _frames(body: str, header: Header, decimal: str) -> Iterator[Any]:
                 low_memory=False,
                 chunksize=max(_CHUNK_CELLS // width, 2),
                 **exactly,
-            ):
-                yield frame.set_axis(frame.index - 1)
+            )
     except pd.errors.ParserError as error:
         if wide := re.search(r"fields in line (\d+)", str(error)):
             raise _too_many_cells(int(wide[1]) + header.last_line - 1, header) from None
@@ -146,6 +151,8 @@ def _without_a_cut_line(body: str, header: Header) -> str | None:
     """None unless a kill plainly cut the last line. A last line that is merely unended is whole."""
     start = max(body.rfind("\n"), body.rfind("\r")) + 1
     before, last = body[max(start - 10_000, 0) : start], body[start:]
+    if not last:
+        return None
     writes_bare_points = re.search(rf"\d\.[{header.delimiter}\r\n]", before + last)
     # A program's CSV, ours too, has these line ends and every cell in every line.
     lacks_cells = before.endswith("\r\n") and last.count(header.delimiter) < min(
@@ -157,4 +164,4 @@ def _without_a_cut_line(body: str, header: Header) -> str | None:
         or re.search(r"\d[eE][+-]?$", last[-3:])
         or (re.search(r"\d\.$", last[-2:]) and not writes_bare_points)
     )
-    return body[:start] if last and is_cut else None
+    return body[:start] if is_cut else None

@@ -12,8 +12,9 @@ def drop_validation_batches(table: Table, step_name: str) -> None:
     Those are the rows that Lightning leaves without an epoch, and numbers from 0.
     """
     rows, steps = table.numbers[step_name]
-    if "epoch" not in table.numbers or (stamped := np.isin(rows, table.numbers["epoch"][0])).all():
+    if "epoch" not in table.numbers or len(table.numbers["epoch"][0]) >= len(rows):
         return
+    stamped = np.isin(rows, table.numbers["epoch"][0])
     last_update, found = steps[stamped].max(initial=0) + 1, []
     for name, (at, _) in table.numbers.items():
         own, is_held_out = np.isin(rows, at), _names.split_of(name) == "test"

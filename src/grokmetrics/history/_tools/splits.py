@@ -2,18 +2,23 @@
 
 import numpy as np
 
+from grokmetrics._support import checks
 from grokmetrics.history import _names
 from grokmetrics.history._table import Table
 
 
 def into_columns(table: Table, step_name: str) -> None:
     """The "acc" of the rows whose split is "val" becomes "val_acc"."""
-    for rows, cells in table.texts.values():
-        splits = dict.fromkeys(cell.strip() for cell in dict.fromkeys(cells))
-        known = [each for each in splits if _names.split_of(each) and len(each.split()) == 1]
-        if len(known) < 2 or len(known) < len(splits) / 2:
+    for column, (rows, cells) in table.texts.items():
+        spelled = {cell: "_".join(_names.words(cell)) for cell in dict.fromkeys(cells)}
+        splits = dict.fromkeys(spelled.values())
+        unknown = [each for each in splits if "_" in each or not _names.split_of(each)]
+        if len(splits) - len(unknown) < max(2, len(unknown)):
             continue
-        labels = np.array([cell.strip() for cell in cells])
+        if unknown:
+            names = checks.listing(unknown)
+            table.notes.append(f'The rows whose "{column}" is {names} have columns of their own.')
+        labels = np.array([spelled[cell] for cell in cells])
         for name, (own, values) in list(table.numbers.items()):
             if name in (step_name, _names.epoch_column([name])) or _names.split_of(name):
                 continue
