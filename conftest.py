@@ -27,6 +27,7 @@ collect_ignore = [
     for module, framework in (("lightning", "lightning"), ("huggingface", "transformers"))
     if importlib.util.find_spec(framework) is None
 ]
+collect_ignore.append("tests/released/study.py")  # a script, which reads its command line
 
 
 def pytest_addoption(parser):

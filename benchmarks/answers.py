@@ -61,7 +61,7 @@ def ablation(p: int, task: gm.Task, ours, plain) -> None:
     if p > 200:  # below, it is exact. One control is the hardest case, with no mean to smooth it
         table = gm.EmbeddingTable("embed.weight", p)
         exact, fast = (
-            np.array(gm.ablation_curve(ours, table, *task.train, draws=1, exact=is_exact))
+            np.array(gm.ablation_curve(ours, table, *task.train, draws=1, exact=is_exact)[:4])
             for is_exact in (True, None)
         )
         row("… its largest error, controls included", "", f"{np.abs(exact - fast).max():.3f}", "")

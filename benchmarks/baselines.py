@@ -17,6 +17,23 @@ def plain_mlp(modulus: int, neurons: int = 256) -> nn.Module:
     )
 
 
+class PlainTransformer(nn.Module):
+    """Power et al.'s model from torch's own layers, on "a op b =" """
+
+    def __init__(self, modulus: int) -> None:
+        super().__init__()
+        self.embed, self.position = nn.Embedding(modulus + 2, 128), nn.Embedding(4, 128)
+        layer = nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, batch_first=True)
+        self.encoder, self.readout = nn.TransformerEncoder(layer, 2), nn.Linear(128, modulus, False)
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(4))
+
+    def forward(self, pairs):
+        (a, b), sign = pairs.T, self.readout.out_features
+        tokens = torch.stack([a, a * 0 + sign, b, a * 0 + sign + 1], 1)
+        stream = self.encoder(self.embed(tokens) + self.position.weight, self.mask, is_causal=True)
+        return self.readout(stream[:, -1])
+
+
 def plain_loop(model: nn.Module, inputs, labels, steps: int, read=lambda logits: logits) -> None:
     """Default AdamW, and no logging at all."""
     optimizer = torch.optim.AdamW(model.parameters(), **RECIPE)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from baselines import RECIPE, plain_loop, plain_mlp
+from baselines import RECIPE, PlainTransformer, plain_loop, plain_mlp
 from timing import duration, row, seconds, speedup
 
 import grokmetrics as gm
@@ -71,6 +71,25 @@ def private_kernels() -> None:
     )
 
 
+def transformer() -> None:
+    """The same plain loop and default AdamW on both sides, so that only the models differ."""
+    for p, batch in ((97, 512), (47, 128), (251, 2_048)):
+        examples = [each[:batch] for each in gm.modular_task("divide", p).train]
+        theirs, own = (
+            partial(plain_loop, make(p), *examples, 10)
+            for make in (PlainTransformer, gm.Transformer)
+        )
+
+        def stock(own=own) -> None:
+            torch.backends.mkldnn.enabled = False
+            own()
+            torch.backends.mkldnn.enabled = True
+
+        plain, fast, unaided = (each / 10 for each in seconds(theirs, own, stock))
+        speedup(f"`Transformer`, p={p}, batch {batch:,}, against torch's encoder", plain, fast)
+        speedup("… without oneDNN", plain, unaided)
+
+
 def profile(p: int) -> None:
     """Where a step's time goes, by the profiler, which itself slows the small operations."""
     model, task, shares = gm.EmbeddingMLP(p), gm.modular_addition(p), Counter()
@@ -100,6 +119,7 @@ def main() -> None:
         work, result = "… against its matrix products alone", f"{step / products:.2f} times as long"
         row(work, duration(products), duration(step), result)
     private_kernels()
+    transformer()
 
     task, model = gm.modular_addition(59), gm.EmbeddingMLP(59)
     ours(model, task, 10_000)

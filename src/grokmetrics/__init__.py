@@ -35,7 +35,7 @@ from grokmetrics.measures import (
     wave_share,
     weight_norm,
 )
-from grokmetrics.models import EmbeddingMLP, OneLayerTransformer
+from grokmetrics.models import EmbeddingMLP, OneLayerTransformer, Transformer
 from grokmetrics.optim import (
     DecoupledDecay,
     Grokfast,
@@ -81,6 +81,7 @@ __all__ = [
     "SweepResults",
     "Task",
     "Tracker",
+    "Transformer",
     "__version__",
     "ablate",
     "ablation_curve",

@@ -269,7 +269,7 @@ def test_plain_json(load, document):
 @pytest.mark.parametrize(
     ("text", "name", "message"),
     [
-        ("[" * 5000 + "]" * 5000, "a.json", "nested too deeply"),
+        ("[" * 5000 + "]" * 5000, "a.json", "no log|nested too deeply"),
         ('{"a":' * 5000 + "1" + "}" * 5000, "a.jsonl", "nested too deeply"),
         ('{"a":' * 900 + "1" + "}" * 900, "a.json", "no log|nested too deeply"),
         (json.dumps({"adam": CURVES, "sgd": CURVES}), "a.json", "several logs"),

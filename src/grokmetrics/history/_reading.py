@@ -31,6 +31,8 @@ def read(path: Path, renames: Mapping[str, str], percent: Percent) -> Contents:
         return _side_by_side({name: _contents(each, {}, percent) for name, each in runs.items()})
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{path}: Its JSON is nested too deeply to be a log.") from None
 
 
 def _contents(table: Table, renames: Mapping[str, str], percent: Percent) -> Contents:

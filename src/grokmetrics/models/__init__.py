@@ -1,6 +1,7 @@
-"""Reference models for modular tasks. Both map (n, 2) residues to (n, modulus) logits."""
+"""Reference models for modular tasks. All map (n, 2) residues to (n, modulus) logits."""
 
 from grokmetrics.models._mlp import EmbeddingMLP
-from grokmetrics.models._transformer import OneLayerTransformer
+from grokmetrics.models._one_layer import OneLayerTransformer
+from grokmetrics.models._transformer import Transformer
 
-__all__ = ["EmbeddingMLP", "OneLayerTransformer"]
+__all__ = ["EmbeddingMLP", "OneLayerTransformer", "Transformer"]

@@ -22,7 +22,7 @@ Gradients = tuple[Tensor | None, ...]
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`."""
     if _suit_kernels(inputs, weight, bias) and inputs.ndim == 2 and suits_onednn(inputs, weight):
-        return _apply(_Linear, inputs, weight, bias)
+        return _apply(_Linear, inputs.contiguous(), weight, bias)
     return F.linear(inputs, weight, bias)
 
 
@@ -95,7 +95,8 @@ class _Linear(torch.autograd.Function):
         arguments = ctx.saved_tensors
         if not _is_first_order(grad):
             return _stock_gradients(F.linear, arguments, grad)
-        return _linear_gradients(grad, *arguments)
+        # On a slice, oneDNN falls back on a kernel that is a hundred times slower.
+        return _linear_gradients(grad.contiguous(), *arguments)
 
 
 class _GatherSum(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""The input that both models share."""
+"""The input that the models share."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ _OPTIONS = ("forward", "max_norm", "sparse", "scale_grad_by_freq")
 
 
 class PairModel(nn.Module):
-    """What both models tell `train`, and any other model may."""
+    """What our models tell `train`, and any other model may."""
 
     modulus: int
     token_table = "embed.weight"
@@ -30,6 +30,11 @@ def are_stock(kind: type[nn.Module], *modules: nn.Module) -> bool:
         if type(module) is not kind or has_options or any(map(state.get, _HOOKS)):
             return False
     return True
+
+
+def is_intercepted(inputs: Tensor) -> bool:
+    """Whether someone watches the functions that are called, as one does to see attention."""
+    return torch.overrides.has_torch_function_unary(inputs)
 
 
 def pair_rows(pairs: Tensor, modulus: int) -> Tensor:

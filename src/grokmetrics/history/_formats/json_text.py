@@ -34,7 +34,7 @@ def read_lines(path: Path, renames: Mapping[str, str]) -> Table:
 
 def read(path: Path, renames: Mapping[str, str]) -> Table:
     try:
-        document = _parsed(files.text(path))
+        document = json.loads(files.text(path))
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and error.doc.startswith("{"):
             return read_lines(path, renames)
@@ -100,17 +100,10 @@ def _has_a_score(names: Collection[str]) -> bool:
     return any(map(_names.meaning, names))
 
 
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except RecursionError:
-        raise ValueError("Its JSON is nested too deeply to be a log.") from None
-
-
 def _parsed_lines(lines: list[str], first: int) -> list[dict[str, Any]]:
     """One object for each line, empty for a blank one."""
     try:
-        rows = _parsed(f"[{','.join(line.strip() or '{}' for line in lines)}]")
+        rows = json.loads(f"[{','.join(line.strip() or '{}' for line in lines)}]")
     except json.JSONDecodeError:
         rows = []
     if len(rows) != len(lines):
@@ -122,7 +115,7 @@ def _parsed_lines(lines: list[str], first: int) -> list[dict[str, Any]]:
 
 def _parsed_line(line: str, number: int) -> Any:
     try:
-        return _parsed(line.strip() or "{}")
+        return json.loads(line.strip() or "{}")
     except json.JSONDecodeError as error:
         # Without its newline, it is the last line and a kill cut it short.
         if line.endswith(("\n", "\r")) or number == 1:
