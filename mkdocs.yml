@@ -18,6 +18,7 @@ nav:
   - Guides:
       - Will my run grok, and when?: forecast.md
       - What did it learn?: diagnosis.md
+      - What did my transformer learn?: transformers.md
       - Is this optimizer faster?: optimizers.md
       - How do I track my own loop?: tracking.md
       - How do I train on a task?: training.md

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from baselines import plain_mlp
+from baselines import PlainTransformer, plain_mlp
 from timing import duration, peak_memory, row, seconds, speedup
 
 import grokmetrics as gm
@@ -22,6 +22,19 @@ def trained(p: int, task: gm.Task) -> tuple[gm.EmbeddingMLP, torch.nn.Module]:
     gm.train(ours, adam, task, steps=3_600, every=3_600, batch_size=2_048, progress=False)
     plain.load_state_dict(dict(zip(plain.state_dict(), ours.state_dict().values(), strict=True)))
     return ours, plain
+
+
+def transformers(p: int) -> tuple[gm.Task, torch.nn.Module, torch.nn.Module]:
+    """Ours and torch's, with the same grokked weights."""
+    torch.manual_seed(0)
+    task, ours = gm.modular_addition(p, train_fraction=0.5), gm.Transformer(p)
+    adam = torch.optim.AdamW(ours.parameters(), 1e-3, (0.9, 0.98), weight_decay=3, fused=True)
+    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(adam, 2_000)
+    gm.train(
+        ours, adam, task, steps=2_000, every=2_000, batch_size=512, scheduler=cosine, progress=False
+    )
+    assert gm.evaluate(ours, *task.test).accuracy > 0.95  # or there would be less to examine
+    return task, ours, PlainTransformer(p).like(ours).eval()
 
 
 @torch.no_grad()
@@ -101,6 +114,9 @@ def main() -> None:
         ablation(p, task, ours, plain)
         diagnosis(p, task, "the plain MLP", plain)
         diagnosis(p, task, "our MLP", ours)
+    task, ours, plain = transformers(97)
+    diagnosis(97, task, "torch's encoder", plain)
+    diagnosis(97, task, "our `Transformer`", ours)
     for p in (59, 113, 251):
         neurons(p)
     setup = "model, task = gm.EmbeddingMLP(499, hidden_dim=512), gm.modular_addition(499)"
@@ -108,3 +124,7 @@ def main() -> None:
         before, after = peak_memory(setup, f"gm.{name}(model, task{more})")
         work = f"`{name}`, 512 neurons, p=499: the process's peak memory"
         row(work, f"{before / 1e9:.2f} GB", f"{after / 1e9:.2f} GB", "")
+    setup = "model, task = gm.Transformer(499), gm.modular_addition(499)"
+    before, after = peak_memory(setup, "gm.diagnose(model, task)")
+    work = "`diagnose`, our `Transformer`, p=499: the process's peak memory"
+    row(work, f"{before / 1e9:.2f} GB", f"{after / 1e9:.2f} GB", "")

@@ -27,6 +27,18 @@ class PlainTransformer(nn.Module):
         self.encoder, self.readout = nn.TransformerEncoder(layer, 2), nn.Linear(128, modulus, False)
         self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(4))
 
+    @torch.no_grad()
+    def like(self, ours: nn.Module) -> "PlainTransformer":
+        """With the weights of a `Transformer`."""
+        self.embed, self.position, self.readout = ours.embed, ours.position, ours.readout
+        for layer, block in zip(self.encoder.layers, ours.blocks, strict=True):
+            attention, projections = layer.self_attn, (block.query, block.key, block.value)
+            attention.in_proj_weight.copy_(torch.cat([each.weight for each in projections]))
+            attention.in_proj_bias.copy_(torch.cat([each.bias for each in projections]))
+            attention.out_proj, layer.norm1 = block.output, block.attention_norm
+            layer.linear1, layer.linear2, layer.norm2 = block.mlp_in, block.mlp_out, block.mlp_norm
+        return self
+
     def forward(self, pairs):
         (a, b), sign = pairs.T, self.readout.out_features
         tokens = torch.stack([a, a * 0 + sign, b, a * 0 + sign + 1], 1)

@@ -1,5 +1,6 @@
 """Other devices, precisions and systems give the CPU's results. Stand-ins play those not here."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import zoo
 from helpers import plain_mlp, small_mlp
 from stand_ins import Cuda, OnCuda, OnMps, moved
 from torch import nn
@@ -45,6 +47,7 @@ def everything(model, task, table):
         "logit": lambda m: measures.logit_similarity(m, task),
         "neurons": lambda m: measures.neuron_components(m, task, "3"),
         "answer": lambda m: measures.answer_shares(m, task),
+        "probe": lambda m: measures.probe(m, task, "3"),
         "diagnosis": diagnosis,
         "complexity": lambda m: measures.local_complexity(m, task.test.inputs, table=table),
     }
@@ -123,6 +126,17 @@ def test_a_network_that_generalizes_gets_the_same_diagnosis(kind, setting):
         found = gm.diagnose(model, make_task())
     assert sorted(found.key_components) == sorted(expected.key_components) != []
     assert found.kept + found.dropped == pytest.approx(expected.kept + expected.dropped, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", [OnCuda, OnMps])
+def test_a_transformer_gets_the_same_diagnosis_on_a_device(kind):
+    model, task = zoo.trained("fused and tied, divide", "grokked")
+    expected = gm.diagnose(model, task)
+    model = moved(model, kind)
+    model.head.weight = model.embed.weight
+    with Cuda(is_default=True) if kind is OnCuda else contextlib.nullcontext():
+        found = gm.diagnose(model, task)
+    assert found.sentences == expected.sentences
 
 
 class InFloat32(nn.Sequential):

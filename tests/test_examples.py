@@ -33,6 +33,7 @@ def run(command, folder, **environment):
         ("multiplication.py --steps 2", None, "log basis", "multiplication.png"),
         ("clock_or_pizza.py --steps 2 --seeds 1", None, "undetermined", None),
         ("transformer.py --steps 2 --device cpu", None, "key frequencies", "transformer.png"),
+        ("division.py --steps 2", None, "in attention 1", "division_attention.png"),
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
         ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
@@ -67,6 +68,13 @@ def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
 def test_the_corpus_trains_and_is_scored(tmp_path):
     run("../scripts/train_corpus.py --runs 8 --steps 2", tmp_path)
     assert "Table or rule" in run("../scripts/score_forecast.py", tmp_path)
+
+
+@pytest.mark.slow
+def test_the_transformers_log_their_signals(tmp_path):
+    run("../scripts/train_transformers.py --runs 2 --steps 2 --part held-out", tmp_path)
+    for each in gm.SweepResults.load(tmp_path / "results/transformers/held-out"):
+        assert abs(each.history["signals_right_logit_z"][0]) < 0.2  # as an untrained network's is
 
 
 @pytest.mark.slow

@@ -341,7 +341,7 @@ def test_a_diagnosis_and_a_snapshot_show_in_a_groups_basis(visit):
         assert bars["y"] == pytest.approx(found.power[1:], rel=1e-3)
         assert chance["y"][::3] == pytest.approx(np.array([1, 4, 9, 9]) / 23)
     assert len(curves(page, "diagnosis-neurons")[0]["y"]) == 256
-    assert curves(page, "diagnosis-answer")[0]["text"] == list(found.answer.share)
+    assert curves(page, "diagnosis-answer")[0]["text"] == list(found.probes)
     assert (
         visit(gm.Report(found)).locator("#diagnosis-sentences li").all_inner_texts()
         == found.sentences

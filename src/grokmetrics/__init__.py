@@ -44,7 +44,7 @@ from grokmetrics.optim import (
     OrthogonalGradients,
 )
 from grokmetrics.report import Report
-from grokmetrics.sites import Activations, Site
+from grokmetrics.sites import Activations, Heads, Site
 from grokmetrics.sweeps import SweepResults, grid, sweep
 from grokmetrics.tasks import (
     Examples,
@@ -70,6 +70,7 @@ __all__ = [
     "EmbeddingTable",
     "Examples",
     "Grokfast",
+    "Heads",
     "History",
     "L2Penalty",
     "NormProjection",

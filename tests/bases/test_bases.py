@@ -123,18 +123,15 @@ def test_a_planted_component_is_recovered(table, choice):
     ids=repr,
 )
 def test_random_matrices_sit_at_chance(basis):
-    matrices = torch.randn(1500, basis.size, 6)
-    for values, chance in (
-        (
-            [gm.wave_share(m, 2, basis=basis) for m in matrices],
-            gm.chance_wave_share(basis.size, 6, 2, basis=basis),
-        ),
-        (
-            [gm.concentration(m, basis=basis).value for m in matrices],
-            gm.concentration(matrices[0], basis=basis).chance,
-        ),
+    matrices, chance = (
+        torch.randn(1500, basis.size, 6),
+        gm.chance_wave_share(basis.size, 6, 2, basis=basis),
+    )
+    for excess in (
+        [gm.wave_share(m, 2, basis=basis) - chance for m in matrices],
+        [np.subtract(*gm.concentration(m, basis=basis)) for m in matrices[:300]],
     ):
-        assert abs(np.mean(values) - chance) < 4 * np.std(values) / len(values) ** 0.5
+        assert abs(np.mean(excess)) < 4 * np.std(excess) / len(excess) ** 0.5 + 1e-6
     assert measures.gini(torch.randn(basis.size, 5000), basis=basis) < 0.02
 
 

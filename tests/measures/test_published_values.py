@@ -78,12 +78,14 @@ def test_ablation_counts():
 
 
 @pytest.mark.parametrize(
-    ("published", "frequencies"), [(MLP, [29, 24, 14]), (TRANSFORMER, [17, 3, 15])]
+    ("published", "frequencies"), [(MLP, [29, 14, 24]), (TRANSFORMER, [17, 3, 15])]
 )
 def test_diagnose_finds_the_published_frequencies(published, frequencies):
     found = gm.diagnose(Published(*published[:2]), gm.modular_addition(59, train_fraction=0.8))
     # The MLP has a fourth and weaker circle, at frequency 17, which its authors do not list.
     assert found.key_components == frequencies + [17] * (published is MLP)
+    # Each has the accompanying circle that they describe, at twice its frequency.
+    assert set(found.harmonics) == {min(2 * k, 59 - 2 * k) for k in found.key_components}
     assert [table.name for table in found.tables] == [published[2].name]
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -103,17 +103,45 @@ class Interceptor(TorchFunctionMode):
         return self._handle(getattr(func, "__name__", "").strip("_"), func, *args, **(kwargs or {}))
 
 
-def intercept(model: nn.Module, handle: Callable[..., Any]) -> Callable[[], object]:
-    """Runs each forward pass under an `Interceptor`, until the returned function is called."""
+def intercept(
+    model: nn.Module, handle: Callable[..., Any], begin: Callable[..., object] | None = None
+) -> Callable[[], object]:
+    """Runs each forward pass under an `Interceptor`, until the returned function is called.
+
+    `begin` is shown each pass's arguments first.
+    """
     own = vars(model).get("forward")
+    is_intercepted = isinstance(own, partial) and own.func is _intercepted
+    forward, earlier = own.args if own and is_intercepted else (model.forward, ())
     # Not by hooks, which Ctrl-C would pass by. A partial also follows the model into a deep copy.
-    vars(model)["forward"] = partial(_intercepted, handle, model.forward)
+    vars(model)["forward"] = partial(_intercepted, forward, (*earlier, (handle, begin)))
     return lambda: vars(model).update(forward=own) if own else vars(model).pop("forward")
 
 
-def _intercepted(handle: Callable[..., Any], forward: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with Interceptor(handle):
+def _intercepted(forward: Any, handlers: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with ExitStack() as modes:
+        # The latest is asked first, and so gets what the earlier ones make of a call, as hooks do.
+        for handle, begin in handlers:
+            if begin is not None:
+                begin(*args, **kwargs)
+            modes.enter_context(Interceptor(handle))
         return forward(*args, **kwargs)
+
+
+def scripted_parts(model: nn.Module) -> list[str]:
+    """The names of the outermost modules that are TorchScript, in which no hook fires."""
+    if isinstance(model, torch.jit.ScriptModule):
+        return [""]
+    return [
+        f"{name}.{inner}".rstrip(".")
+        for name, child in model.named_children()
+        for inner in scripted_parts(child)
+    ]
+
+
+def refuse_scripted(module: nn.Module) -> None:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise ValueError("The model is scripted there, and cannot be hooked. Pass it unscripted.")
 
 
 def private_copy(model: nn.Module) -> nn.Module:
@@ -122,16 +150,15 @@ def private_copy(model: nn.Module) -> nn.Module:
             "model is sharded, and torch cannot copy it. Load its full state dict into an "
             "unsharded model, and pass that."
         )
-    model = unwrap(model)
-    # Activations that a model has stashed on itself cannot be deep-copied while in a graph.
-    stashed = {
-        id(value): value.detach()
-        for module in model.modules()
-        for value in vars(module).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    twin = copy.deepcopy(model, stashed)
+    with Interceptor(_copy_without_graphs):
+        twin = copy.deepcopy(unwrap(model))
     for module in twin.modules():
         # After model.compile(), this is bound to the original.
         vars(module).pop("_compiled_call_impl", None)
     return twin
+
+
+def _copy_without_graphs(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Activations that a model has kept on itself cannot be deep-copied while in a graph."""
+    is_in_a_graph = name == "deepcopy" and not args[0].is_leaf
+    return args[0].detach().clone() if is_in_a_graph else function(*args, **kwargs)

@@ -2,9 +2,10 @@
 
 from grokmetrics.bases._basis import Axis, Basis, Role
 from grokmetrics.bases._short_forms import BasisLike, as_basis, basis_of_rows, stored_axis
-from grokmetrics.bases._tables import MAX_ORDER
+from grokmetrics.bases._tables import MAX_CYCLIC_ORDER, MAX_ORDER
 
 __all__ = [
+    "MAX_CYCLIC_ORDER",
     "MAX_ORDER",
     "Axis",
     "Basis",

@@ -73,7 +73,7 @@ class Basis:
     @own_arithmetic
     def coordinates(cls, n: int, *, block: int = 1) -> "Basis":
         """Component i is row i: an input bit or a neuron. With `block`, it is a whole head."""
-        transform = Coordinates(checks.integer("n", n, 2), checks.integer("block", block, 1))
+        transform = Coordinates(checks.integer("n", n, 1), checks.integer("block", block, 1))
         rows = torch.arange(n * block)
         return cls(transform, Labeling(rows, rows, rows), n * block, transform.name)
 
@@ -86,10 +86,12 @@ class Basis:
         whose zero is set aside. A cyclic group may have up to 4,096 elements, and any other 1,024.
 
         Args:
-            answers: Integers (n, n), indexed [a, b]. A pair that has no answer holds -1.
+            answers: Integers (n, n), indexed [a, b]. A pair whose answer is unknown holds -1.
+                A tenth of a table of 100 rows is about enough, and less for the usual operations.
 
         Raises:
-            ValueError: If the table is no group's, as that of a² + b² is not.
+            ValueError: If the table is no group's, as that of a² + b² is not, or too little of it
+                is known to tell. The message says which.
         """
         table = as_tensor(answers).cpu()
         if table.ndim != 2 or len(table) != table.shape[1] or table.is_floating_point():
@@ -160,6 +162,19 @@ class Basis:
     def axis(self) -> Axis:
         """The axis of a chart over the `components`."""
         return axis_of(type(self._transform), self.components.start, self.varying_dimensions)
+
+    def harmonics(self, components: Sequence[int], up_to: int = 4) -> set[int]:
+        """The waves that a nonlinearity makes of these: multiples of one, `up_to` the fourth, and
+        the sums and differences of two. Other components have none."""
+        order = len(self.tokens)
+        made = {times * k for k in components for times in range(2, up_to + 1)}
+        made |= {k + sign * other for k in components for other in components for sign in (1, -1)}
+        folded = {min(each % order, -each % order) for each in made}
+        return folded - {0, *components} if self.has_waves else set()
+
+    def tokens_of_rows(self, count: int) -> list[int]:
+        """The token of each row of a matrix, which may be in the `short_form`."""
+        return list(range(count)) if count == self.size else self.tokens.tolist()
 
     def short_form(self, matrix: Tensor) -> Tensor:
         """In the log basis, the rows in the order of the logarithm and without zero's."""

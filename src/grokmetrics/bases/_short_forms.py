@@ -10,7 +10,7 @@ from grokmetrics._support import checks
 from grokmetrics.bases._basis import Axis, Basis, axis_of
 from grokmetrics.bases._cyclic import Cyclic
 from grokmetrics.bases._group import Group
-from grokmetrics.bases._tables import Labeling
+from grokmetrics.bases._tables import usual_labeling
 from grokmetrics.bases._transform import Coordinates
 
 BasisLike = Basis | Literal["plain", "log"]
@@ -48,16 +48,5 @@ def stored_axis(length: int, dimensions: Sequence[int] | None) -> Axis:
 @functools.lru_cache
 def _waves(name: str, size: int, difference: bool) -> Basis:
     with torch.inference_mode(False), torch.device("cpu"):
-        tokens = torch.arange(size) if name == "plain" else _powers_of_a_root(size)
-        inverses = tokens[-torch.arange(len(tokens)) % len(tokens)]
-        labeling = Labeling(tokens, inverses if difference else tokens, tokens)
-        return Basis(Cyclic(len(tokens)), labeling, size, name)
-
-
-def _powers_of_a_root(modulus: int) -> torch.Tensor:
-    if modulus < 3 or not checks.is_prime(modulus):
-        raise ValueError(f'modulus is {modulus}, but basis "log" needs an odd prime.')
-    cycles = (
-        [pow(root, power, modulus) for power in range(modulus - 1)] for root in range(2, modulus)
-    )
-    return torch.tensor(next(cycle for cycle in cycles if cycle.count(1) == 1))
+        labeling = usual_labeling(name, size, difference=difference)
+        return Basis(Cyclic(len(labeling.first)), labeling, size, name)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from grokmetrics._support import checks
+from grokmetrics.bases._completion import NoGroupError, latin_square
 from grokmetrics.bases._cyclic import Cyclic
 from grokmetrics.bases._group import Group
 from grokmetrics.bases._transform import Transform
@@ -22,10 +24,13 @@ class Labeling(NamedTuple):
 
 
 def group_in(answers: Tensor) -> tuple[Transform, Labeling]:
-    first, second = _without_zero(answers), _without_zero(answers.T)
-    square = answers[first][:, second]
-    if not _is_latin(square):
-        raise _no_basis("some row or column does not hold each answer exactly once")
+    try:
+        first, second, square = latin_square(answers)
+    except ValueError:
+        # Too few cells to fill in the rest may still be enough to tell a usual operation.
+        if (usual := usual_labeling_in(answers)) is None:
+            raise
+        return Cyclic(len(usual.first)), usual
     # Element g is row g. Its answer is the one in column 0, and its column has that in row 0.
     answer = square[:, 0]
     element_of = torch.empty(int(answer.max()) + 1, dtype=torch.long)
@@ -38,32 +43,13 @@ def group_in(answers: Tensor) -> tuple[Transform, Labeling]:
         if torch.equal(product[powers][:, powers], powers[cyclic.product()]):
             return cyclic, Labeling(*(tokens[powers] for tokens in labeling))
     if not _is_associative(product):
-        raise _no_basis("its operation is not associative under any relabeling")
+        raise NoGroupError("its operation is not associative under any relabeling")
     if len(product) > MAX_ORDER:
         raise ValueError(
             f"answers is a group of order {len(product):,}, over the limit of {MAX_ORDER:,} for "
             "one that is not cyclic. Pass a smaller group."
         )
     return Group(product), labeling
-
-
-def _no_basis(reason: str) -> ValueError:
-    return ValueError(f"These answers are no group's, and so have no basis: {reason}.")
-
-
-def _without_zero(answers: Tensor) -> Tensor:
-    """The rows, less one that always gives the same answer or none, as zero does in a product."""
-    known = answers.where(answers >= 0, answers.amax(1, keepdim=True))
-    is_zero = known.amin(1) == known.amax(1)
-    return torch.arange(len(answers))[~is_zero if is_zero.sum() == 1 else slice(None)]
-
-
-def _is_latin(square: Tensor) -> bool:
-    values = square[0].sort().values
-    if square.shape != (len(values),) * 2 or len(values) < 2 or values[0] < 0:
-        return False
-    is_sorted_alike = (bool((each.sort(1).values == values).all()) for each in (square, square.T))
-    return bool((values.diff() > 0).all()) and all(is_sorted_alike)
 
 
 def _powers_of_a_generator(product: Tensor) -> Tensor | None:
@@ -93,3 +79,35 @@ def _generated_by(members: Tensor, product: Tensor) -> Tensor:
     """For each element, whether it is some product of the `members`."""
     grown = members.index_fill(0, product[members][:, members].flatten(), True)
     return members if torch.equal(grown, members) else _generated_by(grown, product)
+
+
+def usual_labeling(name: str, size: int, *, difference: bool) -> Labeling:
+    """That of addition ("plain") or multiplication ("log"), or of their inverses."""
+    tokens = torch.arange(size) if name == "plain" else _powers_of_a_root(size)
+    inverses = tokens[-torch.arange(len(tokens)) % len(tokens)]
+    return Labeling(tokens, inverses if difference else tokens, tokens)
+
+
+def usual_labeling_in(answers: Tensor) -> Labeling | None:
+    """The one of the four usual operations that gives every known answer, if they are enough."""
+    size, (a, b) = len(answers), (answers >= 0).nonzero().T
+    given, is_field = answers[a, b], size > 2 and checks.is_prime(size)
+    fits = {
+        ("plain", False): (a + b) % size == given,
+        ("plain", True): (a - b) % size == given,
+        ("log", False): (a * b % size == given) & is_field,
+        ("log", True): (given * b % size == a) & is_field,
+    }
+    found = [each for each, is_right in fits.items() if is_right.all()]
+    if len(found) != 1 or len(given) < size:
+        return None
+    return usual_labeling(found[0][0], size, difference=found[0][1])
+
+
+def _powers_of_a_root(modulus: int) -> Tensor:
+    if modulus < 3 or not checks.is_prime(modulus):
+        raise ValueError(f'modulus is {modulus}, but basis "log" needs an odd prime.')
+    cycles = (
+        [pow(root, power, modulus) for power in range(modulus - 1)] for root in range(2, modulus)
+    )
+    return torch.tensor(next(cycle for cycle in cycles if cycle.count(1) == 1))

@@ -65,7 +65,7 @@ def _ranking(weights: dict[str, Tensor], modulus: int | None, basis: Basis | Non
     width = max((len(each.name) for each in ranking), default=0)
     lines = [
         f"  {each.name:{width}}  {each.concentration:.2f}, chance {each.chance:.2f}  (axis "
-        f"{each.axis}, {each.modulus} tokens, {each.basis} basis)"
+        f"{each.axis}, {each.modulus} tokens from row {each.offset}, {each.basis} basis)"
         for each in ranking[:10]
     ]
     title = "Matrices, by concentration above chance. For a spectrum, add --table NAME:"

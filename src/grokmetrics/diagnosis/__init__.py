@@ -1,6 +1,6 @@
 """Examining a model: what has it learned, and where?"""
 
 from grokmetrics.diagnosis._diagnose import diagnose
-from grokmetrics.diagnosis._findings import Ablation, Diagnosis
+from grokmetrics.diagnosis._findings import Ablation, Attention, Diagnosis
 
-__all__ = ["Ablation", "Diagnosis", "diagnose"]
+__all__ = ["Ablation", "Attention", "Diagnosis", "diagnose"]

@@ -1,23 +1,23 @@
 """Everything that can be learned of a model from its task alone."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-import torch
 from torch import nn
 
-from grokmetrics import measures
-from grokmetrics._support import randomness
-from grokmetrics._support.modules import private_copy
-from grokmetrics.bases import Basis
+from grokmetrics._support import checks, randomness
+from grokmetrics._support.modules import private_copy, scripted_parts
 from grokmetrics.criterion import Criterion, criterion_of
-from grokmetrics.diagnosis._ablations import ablations
+from grokmetrics.diagnosis._attention import attention_findings
+from grokmetrics.diagnosis._components import component_findings, table_findings
+from grokmetrics.diagnosis._depth import neuron_findings, probe_findings
 from grokmetrics.diagnosis._examples import with_one_label_each, without_overlap
 from grokmetrics.diagnosis._findings import Diagnosis
 from grokmetrics.diagnosis._neuron_sites import neuron_sites
-from grokmetrics.diagnosis._tables import Found, find_tables
-from grokmetrics.diagnosis._verdict import NO_RULE, chance_accuracy, unmirrored_accuracy, verdict_on
-from grokmetrics.measures.internal import evaluation_of, keys_and_similarity
+from grokmetrics.diagnosis._verdict import chance_accuracy, unmirrored_accuracy, verdict_on
+from grokmetrics.measures.internal import Layers, evaluation_of, find_tables
 from grokmetrics.tasks import Task
 from grokmetrics.tasks.internal import Readout, as_task
 
@@ -25,9 +25,10 @@ from grokmetrics.tasks.internal import Readout, as_task
 def diagnose(model: nn.Module, task: Task, *, criterion: Criterion | None = None) -> Diagnosis:
     """What has this network learned, and where?
 
-    It finds the token tables by experiment, names the key components, tests on held-out examples
-    that they are sufficient and necessary, clusters the neurons, and finds where the answer
-    appears. For a task without a basis it gives what needs none, and says what it left out.
+    It finds the token tables and their key components by experiment, and tests on held-out examples
+    that those are sufficient and necessary. It says where attention looks and which heads and
+    blocks are needed, what each layer's neurons respond to, and where a linear probe can first read
+    the answer. For a task without a basis it gives what needs none, and says what it left out.
 
     Args:
         model: Anyone's model, on any device. It is left as it is.
@@ -47,67 +48,56 @@ def diagnose(model: nn.Module, task: Task, *, criterion: Criterion | None = None
         raise TypeError(f"model is a {type(model).__name__}. Pass a torch module.")
     with randomness.preserved():
         twin = private_copy(model)
-        held_out, caveats = without_overlap(with_one_label_each(twin, as_task(task)))
-        found = _examined(twin, held_out, criterion_of(criterion))
-    found.left_out += caveats
-    return found
+        task, is_held_out, caveats = without_overlap(with_one_label_each(twin, as_task(task)))
+        readout = Readout(twin, task.objective)
+        found = _scored(readout, task, criterion_of(criterion))
+        if not is_held_out and found.verdict != "does not fit":
+            found = replace(found, verdict="fits", unmirrored=None)
+        if not math.isfinite(found.train.loss + found.test.loss):
+            return replace(found, basis=None, left_out=caveats)
+        left_out = []
+        for findings in _examined(readout, task, found, is_held_out):
+            left_out += findings.pop("left_out", [])
+            found = replace(found, **findings)
+    return replace(found, left_out=left_out + caveats)
 
 
-def _examined(model: nn.Module, task: Task, criterion: Criterion) -> Diagnosis:
-    readout = Readout(model, task.objective)
+def _scored(readout: Readout, task: Task, criterion: Criterion) -> Diagnosis:
     train, test = (evaluation_of(readout, *each) for each in (task.train, task.test))
-    is_regression, unmirrored = readout.objective.is_regression, unmirrored_accuracy(readout, task)
-    chance = test.chance_loss if is_regression else chance_accuracy(task)
-    count = readout.objective.classes(task.test.labels).numel()
+    chance = test.chance_loss if readout.objective.is_regression else chance_accuracy(task)
+    unmirrored, count = unmirrored_accuracy(readout, task), len(task.test.labels)
     verdict = verdict_on(criterion, (train, test), chance, unmirrored, count)
-    found = Diagnosis(verdict, train, test, chance, task.basis, unmirrored)
-    if not np.isfinite(test.loss):
-        return replace(found, basis=None)
-    if count == len(task.test.labels) or is_regression:
-        found.answer = measures.answer_shares(model, task)
-    tables = find_tables(readout, task)
-    found.tables = [each.table for each in tables]
-    if task.basis is None:
-        found.left_out.append(
-            f"Components, ablations and neurons are left out. {task.why_no_basis}"
-        )
-        return found
-
-    found.key_components, held_out = keys_and_similarity(model, task)
-    if held_out is not None:
-        found.similarity = held_out.similarity
-        _cluster_neurons(model, task, found)
-    if verdict in NO_RULE:
-        found.key_components, found.forming = [], found.key_components
-    if not tables:
-        found.left_out.append(
-            "Ablations are left out: no weight has one row for each token or input."
-        )
-        return found
-    _weigh_tables(model, tables, task.basis, found)
-    if found.key_components and not is_regression:
-        found.kept, found.dropped = ablations(readout, task, tables, found.key_components)
-    return found
+    return Diagnosis(verdict, train, test, chance, task.basis, unmirrored)
 
 
-def _weigh_tables(model: nn.Module, tables: list[Found], basis: Basis, found: Diagnosis) -> None:
-    matrices = [(each.table.read(model), each.bases[0]) for each in tables]
-    power = torch.stack([own.varying_power(matrix) for matrix, own in matrices]).sum(0).cpu()
-    found.power = np.zeros(len(basis.dimensions))
-    found.power[basis.components] = power / power.sum()
-    # The chance level depends only on the shape.
-    chance = measures.concentration(torch.cat([m for m, _ in matrices], 1), basis=basis).chance
-    found.concentration = measures.Concentration(basis.unevenness(power).item(), chance)
+def _examined(
+    readout: Readout, task: Task, scored: Diagnosis, is_held_out: bool
+) -> Iterator[dict[str, Any]]:
+    """Fields of the diagnosis, a kind of finding at a time."""
+    model, basis, (tables, why_no_table) = readout.model, task.basis, find_tables(readout, task)
+    yield {"tables": [each.table for each in tables]}
+    if basis is None:
+        yield {"left_out": [f"Components are left out. {task.why_no_basis}"]}
+    else:
+        if tables:
+            yield table_findings(model, tables, basis)
+        else:
+            yield {"left_out": [f"Ablations are left out: {why_no_table}."]}
+        if is_held_out:
+            yield component_findings(readout, task, basis, tables, scored)
 
-
-def _cluster_neurons(model: nn.Module, task: Task, found: Diagnosis) -> None:
-    layers = {
-        site: measures.neuron_components(model, task, site) for site in neuron_sites(model, task)
-    }
-    if not layers:
-        found.left_out.append(
-            "Neurons are left out: no module shows them. Make the activation a module."
-        )
+    if scripted := scripted_parts(model):
+        inside = "the model" if scripted == [""] else checks.listing(scripted, 3)
+        what = f"Attention, neurons and layers inside {inside}"
+        yield {"left_out": [f"{what} are left out: scripted code cannot be hooked."]}
+    if scripted == [""]:
         return
-    found.neuron_site = max(layers, key=lambda site: layers[site].clustered)
-    found.neurons = layers[found.neuron_site]
+    layers = Layers(model, task)
+    neurons = neuron_sites(model, task, layers)
+    yield attention_findings(readout, task, layers, neurons, scored)
+    yield neuron_findings(model, task, neurons)
+    objective = readout.objective
+    if is_held_out and (
+        objective.is_regression or objective.classes(task.test.labels)[0].numel() == 1
+    ):
+        yield probe_findings(model, task, layers, scored)

@@ -25,25 +25,31 @@ def with_one_label_each(model: nn.Module, task: Task) -> Task:
     return Task(*sets, task.modulus, task.basis or "from the answers", at, task.loss)
 
 
-def without_overlap(task: Task) -> tuple[Task, list[str]]:
-    """The task less the test examples that it trains on too, and a sentence if there were any."""
+def without_overlap(task: Task) -> tuple[Task, bool, list[str]]:
+    """The task less the test examples that it trains on, whether any is left, and a sentence."""
     unseen = _is_unseen(task)
     if unseen.all():
-        return task, []
+        return task, True, []
     if not unseen.any():
-        return task, ["Every test input is in the training set too, so none is held out."]
+        note = "Every test input is in the training set too, so whether it generalizes is unknown."
+        return task, False, [note]
     note = (
         f"{int((~unseen).sum()):,} test examples are left out, since the training set has their "
         "inputs too."
     )
-    return replace(task, test=Examples(*(each[unseen] for each in task.test))), [note]
+    return replace(task, test=Examples(*(each[unseen] for each in task.test))), True, [note]
 
 
 @own_arithmetic
 def _is_unseen(task: Task) -> Tensor:
     """For each test example, whether its input is missing from the training set."""
+    # In the narrower float type or the wider integer one, where equal inputs have equal bytes.
+    kinds = sorted(
+        (each.inputs.dtype for each in (task.train, task.test)), key=lambda k: k.itemsize
+    )
+    kind = kinds[0] if all(k.is_floating_point for k in kinds) else torch.promote_types(*kinds)
     train, test = (
-        each.inputs.detach().reshape(len(each.inputs), -1).cpu().contiguous().view(torch.uint8)
+        each.inputs.reshape(len(each.inputs), -1).cpu().to(kind).contiguous().view(torch.uint8)
         for each in (task.train, task.test)
     )
     seen = set(map(bytes, train.numpy()))

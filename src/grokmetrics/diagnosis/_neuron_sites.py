@@ -1,13 +1,15 @@
 """Finding the modules that show a model's neurons."""
 
 import re
-from collections import Counter
 from dataclasses import replace
+from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from grokmetrics._support.modules import batches
-from grokmetrics.sites import Activations, survey
+from grokmetrics._support.modules import Interceptor
+from grokmetrics.measures.internal import Layers
+from grokmetrics.sites import NONLINEARITIES, Activations, watch
 from grokmetrics.tasks import Task
 
 _NONLINEAR = re.compile(
@@ -15,19 +17,53 @@ _NONLINEAR = re.compile(
 )
 
 
-def neuron_sites(model: nn.Module, task: Task) -> list[Activations]:
-    """The first few activation modules, or else what the widest later linear layers read."""
-    modules, ran = dict(model.named_modules()), list[Activations]()
-    survey(model, next(batches(model, task.test.inputs[:7], 7)), lambda site, _: ran.append(site))
-    calls = Counter(site.name for site in ran)
-    ran = [site if calls[site.name] > 1 else replace(site, call=None) for site in ran]
+def neuron_sites(model: nn.Module, task: Task, layers: Layers) -> list[Activations]:
+    """The activation modules, or else the linear layers that read an activation function."""
+    modules = dict(model.named_modules())
     sites = [
         site
-        for site in ran
+        for site in layers.sites
         if _NONLINEAR.search(type(modules[site.name]).__name__.lower())
         or site.name.endswith("hook_post")
     ]
-    linear = {site: layer for site in ran if isinstance(layer := modules[site.name], nn.Linear)}
-    later = list(linear)[1:] or list(linear)
-    widest = max((linear[site].in_features for site in later), default=0)
-    return (sites or [replace(s, of="input") for s in later if linear[s].in_features == widest])[:4]
+    if sites:
+        return sites
+    linear = {
+        replace(site, of="input"): layer
+        for site in layers.sites
+        if isinstance(layer := modules[site.name], nn.Linear)
+    }
+    # Failing that, as with a square written by hand, those that narrow what the one before widened.
+    pairs = zip(linear.values(), list(linear.items())[1:], strict=False)
+    return _after_a_nonlinearity(model, task, list(linear)) or [
+        site
+        for before, (site, layer) in pairs
+        if before.out_features == layer.in_features > layer.out_features and site.position is None
+    ]
+
+
+def whereabouts(site: Activations) -> str:
+    """Where the neurons are, for a sentence."""
+    module = str(replace(site, of="output"))
+    return f"{'before' if site.of == 'input' else 'in'} {'layer ' * module.isdigit()}{module}"
+
+
+def _after_a_nonlinearity(
+    model: nn.Module, task: Task, sites: list[Activations]
+) -> list[Activations]:
+    latest, found = [torch.empty(0)], []
+
+    def remember(name: str, function: object, /, *args: object, **kwargs: object) -> object:
+        result = function(*args, **kwargs)  # type: ignore[operator]
+        if name in (*NONLINEARITIES, "tanh", "square"):
+            latest[0] = result
+        return result
+
+    def take(site: Activations, values: Tensor) -> None:
+        if values.shape == latest[0].shape and torch.equal(values, latest[0]):
+            found.append(site)
+
+    whole = {replace(site, position=None, batch_axis=0): partial(take, site) for site in sites}
+    with Interceptor(remember):
+        watch(model, task.train.inputs[:2], whole)
+    return found

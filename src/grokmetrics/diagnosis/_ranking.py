@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from grokmetrics import measures
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 from grokmetrics.bases import Basis, as_basis
-from grokmetrics.measures.internal import chance_concentration, is_buffer
+from grokmetrics.measures.internal import is_buffer
 
 _MAX_TOKENS = 1024
+_SPARE = 16  # tokens such as "=", before or after the others
 
 
 class Candidate(NamedTuple):
     name: str
     axis: int
+    offset: int
     modulus: int
     basis: str
     concentration: float
@@ -29,10 +32,7 @@ def ranked_tables(
     best = []
     for name, weight in weights.items():
         if weight.ndim == 2 and min(weight.shape) > 1 and not is_buffer(name, weight):
-            readings = [
-                each for each in _readings(name, weight, modulus, basis) if each.concentration >= 0
-            ]
-            best += sorted(readings, key=_shortfall)[:1]
+            best += sorted(_readings(name, weight, modulus, basis), key=_shortfall)[:1]
     return sorted(best, key=_shortfall)
 
 
@@ -43,26 +43,28 @@ def _shortfall(candidate: Candidate) -> float:
 def _readings(
     name: str, weight: Tensor, modulus: int | None, basis: Basis | None
 ) -> Iterator[Candidate]:
-    """The tokens come first on either axis, and up to two others such as "=" may follow."""
+    """On each axis, the run of rows and the basis in which the power is most uneven."""
     for axis, length in enumerate(weight.shape):
-        plausible = range(max(length - 2, 5), min(length, _MAX_TOKENS) + 1)
-        for size in plausible if modulus is None else [modulus]:
-            if size > length:
-                continue
-            rows = weight.movedim(axis, 0)[:size].float()
-            width = _effective_width(rows)
+        plausible = range(max(length - _SPARE, 5), min(length, _MAX_TOKENS) + 1)
+        sizes = plausible if modulus is None else [modulus] * (modulus <= length)
+        if not sizes:
+            continue
+        rows = weight.movedim(axis, 0)[: max(sizes) + 4 * _SPARE].float()
+        # A few random mixtures of the columns are enough to choose by.
+        mixture = torch.randn(rows.shape[1], 32, generator=randomness.generator(0), device="cpu")
+        sketch, best = rows if rows.shape[1] <= 32 else rows @ mixture, []
+        for size in sizes:
+            windows = sketch.unfold(0, size, 1).mT
             for each in _waves(size) if basis is None else [basis]:
-                value = measures.concentration(rows, basis=each).value
-                chance = chance_concentration(each.varying_dimensions, width)
-                yield Candidate(name, axis, size, each.name, value, chance)
-
-
-def _effective_width(rows: Tensor) -> float:
-    """Correlated columns count as fewer, and fewer columns are more uneven by chance."""
-    centered = rows - rows.mean(0)
-    rank = (centered.square().sum() ** 2 / (centered @ centered.T).square().sum()).item()
-    # Even independent columns look correlated in so few rows, by 1 / rows.
-    return 1 / max(1 / rank - 1 / len(rows), 1 / rows.shape[1]) if rank > 0 else 1
+                value, start = each.unevenness(each.varying_power(windows)).nan_to_num(-1).max(0)
+                best.append((value.item(), int(start), size, each))
+        _, offset, size, each = max(best, key=lambda reading: reading[0])
+        window = rows[offset : offset + size]
+        # Rows that repeat are periodic too, but could not tell their tokens apart.
+        if window.isfinite().all() and len(window.unique(dim=0)) > size / 2:
+            yield Candidate(
+                name, axis, offset, size, each.name, *measures.concentration(window, basis=each)
+            )
 
 
 def _waves(size: int) -> list[Basis]:

@@ -12,11 +12,21 @@ from grokmetrics.measures.internal import SAMPLE, accuracy_of
 from grokmetrics.tasks import Task
 from grokmetrics.tasks.internal import IGNORED, Readout
 
-Verdict = Literal["generalizes", "generalizes in part", "memorizes", "does not fit"]
+Verdict = Literal["generalizes", "generalizes in part", "memorizes", "fits", "does not fit"]
 
-NO_RULE = ("memorizes", "does not fit")
+NO_RULE = ("memorizes", "fits", "does not fit")
 
 _ABOVE_CHANCE = 0.1  # of the way from chance to perfect
+
+
+def is_sufficient(accuracy: float, intact: float, chance: float) -> bool:
+    """Whether the accuracy with only some part is 90% of the way from chance to the intact one."""
+    return accuracy - chance >= 0.9 * (intact - chance)
+
+
+def is_necessary(accuracy: float, intact: float, chance: float) -> bool:
+    """Whether the accuracy without some part is at most halfway."""
+    return accuracy - chance <= 0.5 * (intact - chance)
 
 
 def chance_accuracy(task: Task) -> float:

@@ -10,11 +10,13 @@ from grokmetrics.measures._algorithm import (
     gradient_symmetricity,
 )
 from grokmetrics.measures._answer import AnswerShares, answer_shares
+from grokmetrics.measures._attention import attention
 from grokmetrics.measures._evaluation import Evaluation, evaluate
 from grokmetrics.measures._keys import key_components
 from grokmetrics.measures._logits import pair_logits
 from grokmetrics.measures._neurons import Neurons, neuron_components
 from grokmetrics.measures._norms import distance_from, parameter_norms, weight_norm
+from grokmetrics.measures._probe import Probe, probe
 from grokmetrics.measures._progress import ControlledScore, excluded_loss, restricted_loss
 from grokmetrics.measures._representation import (
     Sparsity,
@@ -47,12 +49,14 @@ __all__ = [
     "EmbeddingTable",
     "Evaluation",
     "Neurons",
+    "Probe",
     "Similarity",
     "Sparsity",
     "ablate",
     "ablation_curve",
     "activation_sparsity",
     "answer_shares",
+    "attention",
     "chance_wave_share",
     "circle",
     "circularity",
@@ -74,6 +78,7 @@ __all__ = [
     "neuron_components",
     "pair_logits",
     "parameter_norms",
+    "probe",
     "restricted_loss",
     "softmax_collapse",
     "top_frequencies",

@@ -1,19 +1,18 @@
 """Running a model on some of the components at a site."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
+from grokmetrics._support import randomness
 from grokmetrics._support.modules import (
     BATCH_SIZE,
     private_copy,
 )
 from grokmetrics.bases import Basis
 from grokmetrics.measures._evaluation import accuracy_of
-from grokmetrics.measures._spectrum import drop_frequencies, keep_frequencies
+from grokmetrics.measures._spectrum import checked_components
 from grokmetrics.sites import Site
 from grokmetrics.tasks import Examples
 from grokmetrics.tasks.internal import Readout
@@ -39,7 +38,7 @@ def ablate(
 
     Args:
         model: Any module. It is left as it is.
-        table: An `EmbeddingTable`, or `Activations`.
+        table: An `EmbeddingTable`, `Activations` or `Heads`.
         keep: Frequencies, a group's components, neurons or heads: their numbers, or a mask.
         drop: The same, in place of `keep`.
 
@@ -54,41 +53,44 @@ def ablate(
     """
     if (keep is None) == (drop is None):
         raise ValueError(f"keep is {keep} and drop is {drop}. Pass exactly one of them.")
-    rebuild, given = (drop_frequencies, drop) if keep is None else (keep_frequencies, keep)
-    chosen: Any = list(given) if isinstance(given, Iterable) else given
+    given: Any = drop if keep is None else keep
+    chosen = list(given) if isinstance(given, Iterable) else given
+
+    def part_of(matrix: Tensor, basis: Basis) -> Tensor:
+        return basis.project(matrix, checked_components(chosen, basis))
+
     twin = private_copy(model)
-    table.patch(twin, _edit(table, lambda matrix, basis: rebuild(matrix, chosen, basis=basis)))
+    table.patch(twin, _edit(table, part_of, is_kept=drop is None))
     return twin
 
 
 def ablated_accuracy(
     readout: Readout,
-    parts: Iterable[tuple[Site, MatrixEdit]],
+    site: Site,
+    part_of: MatrixEdit,
     examples: Examples,
     *,
     is_kept: bool,
     batch_size: int = BATCH_SIZE,
 ) -> float:
-    """The accuracy while each site has only its part, or all but that. The model is put back."""
-
-    def ablated(part_of: MatrixEdit, matrix: Tensor, basis: Basis) -> Tensor:
-        return basis.ablated(matrix, part_of(matrix, basis), is_kept=is_kept)
-
-    with ExitStack() as patches:
-        for site, part_of in parts:
-            patches.enter_context(
-                site.patched(readout.model, _edit(site, partial(ablated, part_of)))
-            )
+    """The accuracy while a site has only this part, or all but that. The model is put back."""
+    with site.patched(readout.model, _edit(site, part_of, is_kept=is_kept)):
         return accuracy_of(readout, *examples, batch_size)
 
 
-def _edit(site: Site, rebuild: MatrixEdit) -> Callable[[Tensor], Tensor]:
-    """Applies a function of a matrix along the axis on which a site's values split."""
+def sampled(examples: Examples, size: int, seed: int = 0) -> Examples:
+    rows = randomness.sample(len(examples.labels), size, seed)
+    return Examples(examples.inputs[rows], examples.labels[rows])
+
+
+def _edit(site: Site, part_of: MatrixEdit, *, is_kept: bool) -> Callable[[Tensor], Tensor]:
+    """Keeps or drops a part of a site's values, along the axis on which they split."""
 
     def edit(values: Tensor) -> Tensor:
         basis, axis = site.basis_of(values)
         moved = values.movedim(axis, 0)
-        matrix = rebuild(moved.reshape(len(moved), -1), basis)
+        matrix = moved.reshape(len(moved), -1)
+        matrix = basis.ablated(matrix, part_of(matrix, basis), is_kept=is_kept)
         return matrix.reshape(moved.shape).movedim(0, axis).to(values.dtype)
 
     return edit

@@ -18,7 +18,7 @@ from grokmetrics._support.modules import (
 from grokmetrics._support.tensors import Array, as_tensor
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats
-from grokmetrics.measures._ablation import DRAWS, SAMPLE, ablated_accuracy
+from grokmetrics.measures._ablation import DRAWS, SAMPLE, ablated_accuracy, sampled
 from grokmetrics.measures._spectrum import ranked
 from grokmetrics.sites import Site
 from grokmetrics.tasks import Examples
@@ -97,8 +97,7 @@ def ablation_curve(
     basis, order = _strongest_first(model, table, inputs, batch_size)
     is_exact = len(labels) * len(order) <= _EXACT_WORK if exact is None else exact
     if not is_exact and len(labels) == len(inputs):
-        sample = randomness.sample(len(labels), SAMPLE, seed)
-        inputs, labels = inputs[sample], labels[sample]
+        inputs, labels = sampled(Examples(inputs, labels), SAMPLE, seed)
     dimensions = np.cumsum([0, *(basis.dimensions[each] for each in order)]).tolist()
 
     score = partial(ablated_accuracy, examples=Examples(inputs, labels), batch_size=batch_size)
@@ -109,7 +108,7 @@ def ablation_curve(
                 return basis.project(matrix, order[:k])
             return basis.control(matrix, dimensions[k], seed + draw)
 
-        return score(readout, [(table, part)], is_kept=is_kept)
+        return score(readout, table, part, is_kept=is_kept)
 
     def curves(ends: tuple[float, float], is_kept: bool) -> tuple[Floats, Floats]:
         """That of the strongest components, and those of the controls."""

@@ -1,19 +1,19 @@
 """Where in a network the answer appears."""
 
-from collections import Counter
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from grokmetrics._support import randomness
-from grokmetrics._support.modules import batches, unwrap
+from grokmetrics._support.modules import unwrap
 from grokmetrics._support.tensors import at_least_float32, float64
-from grokmetrics.sites import Activations, survey
+from grokmetrics.measures._layers import Layers
+from grokmetrics.sites import Activations, watch
 from grokmetrics.tasks import Task
 
-_EXAMPLES, _FOR_EACH_CLASS = 8192, 50
+_EXAMPLES, _FOR_EACH_CLASS, _BATCH = 8192, 50, 1024
 
 
 class AnswerShares(NamedTuple):
@@ -27,8 +27,8 @@ def answer_shares(model: nn.Module, task: Task) -> AnswerShares:
     """At each module's output, the share of the held-out variance that the answer explains.
 
     It is the variance of the classes' means over the whole variance, or for a regression the R² of
-    a line in the target. Of a sequence, the task's position is read. It needs no basis. A large
-    test set is sampled: 8,192 examples, or 50 for each class if that is more.
+    a line in the target. Of a sequence, the answer's position is read. It needs no basis. A
+    large test set is sampled: 8,192 examples, or 50 for each class if that is more.
 
     Returns:
         `AnswerShares`, whose chance is `(classes - 1) / (examples - 1)`. A site that never varies
@@ -51,26 +51,23 @@ def answer_shares(model: nn.Module, task: Task) -> AnswerShares:
     inputs, answers = inputs[sample], _Answers(labels[sample].cpu(), is_regression)
 
     sums: dict[Activations, _Variance] = {}
-    rows = slice(0, 0)
+    sites = Layers(model, task).sites
 
-    def see(site: Activations, values: Tensor) -> None:
-        flat = at_least_float32(task.at_position(values).reshape(len(values), -1)).cpu()
+    def see(site: Activations, rows: slice, values: Tensor) -> None:
+        flat = at_least_float32(values.reshape(len(values), -1)).cpu()
         if site not in sums:
             sums[site] = _Variance(answers, flat)
         sums[site].add(rows, flat)
 
-    # An odd size, so that no weight's length is mistaken for the batch's.
-    for batch in batches(model, inputs, 1021):
-        rows = slice(rows.stop, rows.stop + len(batch))
-        survey(model, batch, see)
-    calls = Counter(site.name for site in sums)
+    for start in range(0, len(inputs), _BATCH):
+        rows = slice(start, start + _BATCH)
+        watch(model, inputs[rows], {site: partial(see, site, rows) for site in sites})
     shares: dict[str, float] = {}
     for site, variance in sums.items():
         share = variance.explained()
         is_repeat = site.name == "" and shares and abs(share - list(shares.values())[-1]) < 1e-9
-        if variance.count == len(inputs) and 0 <= share <= 1.001 and not is_repeat:
-            name = str(site if calls[site.name] > 1 else replace(site, call=None))
-            shares[name] = min(share, 1)
+        if 0 <= share <= 1.001 and not is_repeat:
+            shares[str(site)] = min(share, 1)
     return AnswerShares(shares, (answers.rank - 1) / max(len(inputs) - 1, 1))
 
 
@@ -106,8 +103,6 @@ class _Variance:
         self._sum, self._squares = float64(first.new_zeros(first.shape[1])), 0.0
 
     def add(self, rows: slice, values: Tensor) -> None:
-        if values.shape[1] != len(self._origin):
-            return  # its length only happened to be the batch's
         values = values - self._origin
         self._answers.add(self._coefficients, rows, values)
         self._sum += values.sum(0)

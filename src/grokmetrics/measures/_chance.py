@@ -26,16 +26,3 @@ def chance_top_share(dimensions: tuple[int, ...], width: int, k: int) -> float:
             exactly = np.sum([p * each for p, each in zip(own, shifted, strict=True)], axis=0)
     counted = k - (k - counts) @ np.asarray(exactly)
     return float(integrate.simpson(counted * 2 * root, x=root) / (sum(dimensions) * width))
-
-
-@functools.lru_cache
-def chance_concentration(dimensions: tuple[int, ...], width: float) -> float:
-    """Each share is Beta(a, b), whose mean absolute deviation has a closed form."""
-    total = 0.0
-    for dimension, members in Counter(dimensions).items():
-        a, b = dimension * width / 2, (sum(dimensions) - dimension) * width / 2
-        if b > 0:
-            log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-            log_ratio = a * math.log(a) + b * math.log(b) - (a + b + 1) * math.log(a + b)
-            total += members * math.exp(log_ratio - log_beta)
-    return total

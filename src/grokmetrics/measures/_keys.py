@@ -7,11 +7,19 @@ from torch import Tensor, nn
 
 from grokmetrics._support import randomness
 from grokmetrics._support.modules import evaluating
-from grokmetrics._support.tensors import float64
+from grokmetrics._support.tensors import float64, is_sharded
+from grokmetrics.bases import Basis
+from grokmetrics.history import Floats
+from grokmetrics.measures._ablation import sampled
+from grokmetrics.measures._knockouts import Knockouts
 from grokmetrics.measures._similarity import Similarity, basis_of, similarities
+from grokmetrics.measures._tables import find_tables
 from grokmetrics.tasks import Task
 from grokmetrics.tasks.internal import Readout
 
+KEY_SHARE = 0.1  # of the margin
+
+_EXAMPLES = 512
 _ERRORS = 4  # standard errors, which chance passes once in 30,000 components
 _OF_STRONGEST = 0.2
 _FLOOR = 0.02  # stray components of a noisy transformer score up to this
@@ -20,13 +28,21 @@ _FLOOR = 0.02  # stray components of a noisy transformer score up to this
 def key_components(model: nn.Module, task: Task) -> list[int]:
     """The components that the network uses on unseen examples. There is no k to choose.
 
-    In a group, a key component's `logit_similarity` is at least 0.02 and a fifth of the largest.
-    A memorizer may know that the operation commutes, so on the pairs whose mirror was not trained
-    on, each must also be two standard errors above 0, and one of them four. Among input bits, a
-    key one is one whose shuffling lowers the test accuracy by four standard errors.
+    Each is dropped from the token tables in turn, and is key if that costs a tenth of the mean
+    margin on 512 test examples. The logits alone would mislead: a transformer's hold harmonics that
+    it does not need, and lack some components that it does. A frequency is only a harmonic if it
+    is twice a key one, costs under half as much and does not show in the logits, as the
+    accompanying circles of Zhong et al. (2023) do.
+
+    The logits do say whether there is a rule at all. A component shows in them if its
+    `logit_similarity` is at least 0.02 and a fifth of the largest. A memorizer may know that the
+    operation commutes, so on the pairs whose mirror was not trained on, each must also be two
+    standard errors above 0, and one of them four. Among input bits, one shows if shuffling it
+    lowers the test accuracy by four standard errors. Those that show are returned where no table
+    is found, or no single component costs a tenth.
 
     Returns:
-        Their numbers, strongest first. A memorizer or an untrained network has none.
+        Their numbers, the costliest first. There is none unless the logits show some.
 
     Raises:
         ValueError: If the task has no basis.
@@ -36,18 +52,38 @@ def key_components(model: nn.Module, task: Task) -> list[int]:
         >>> key_components(EmbeddingMLP(23), modular_addition(23))
         []
     """
-    return keys_and_similarity(model, task)[0]
+    basis, readout = basis_of(task), Readout(model, task.objective)
+    shown = shown_components(readout, task)[0]
+    can_be_ablated = not (
+        readout.objective.is_regression or any(map(is_sharded, model.parameters()))
+    )
+    if not (shown and can_be_ablated and (tables := find_tables(readout, task)[0])):
+        return shown
+    return ranked_by_experiment(Knockouts(readout, tables), task, basis, shown)[2] or shown
 
 
-def keys_and_similarity(model: nn.Module, task: Task) -> tuple[list[int], Similarity | None]:
-    """`key_components`, and in a group the `logit_similarity` that they rest on."""
-    basis_of(task)
+def ranked_by_experiment(
+    knockouts: Knockouts, task: Task, basis: Basis, shown: list[int]
+) -> tuple[Floats, list[int], list[int]]:
+    """The margin lost without each component, all in that order but key ones first, and those."""
+    lost = knockouts.margin_lost(sampled(task.test, _EXAMPLES))
+    ranking = sorted(basis.components, key=lambda component: -lost[component])
+    keys: list[int] = []
+    for each in (each for each in ranking if lost[each] >= KEY_SHARE):
+        is_a_double = any(each in basis.harmonics([k], 2) for k in keys if lost[k] > 2 * lost[each])
+        if each in shown or not is_a_double:
+            keys.append(each)
+    return lost, keys + [each for each in ranking if each not in keys], keys
+
+
+def shown_components(readout: Readout, task: Task) -> tuple[list[int], Similarity | None]:
+    """Those that the held-out outputs show, and in a group the similarity that says so."""
     if not task.has_group:
-        return _key_coordinates(Readout(model, task.objective), *task.test), None
+        return _key_coordinates(readout, *task.test), None
     unmirrored = task.is_unmirrored
     everything = torch.ones_like(unmirrored)
     subsets = torch.stack([everything, unmirrored if unmirrored.sum() >= 20 else everything])
-    held_out, strict = similarities(model, task, subsets)
+    held_out, strict = similarities(readout.model, task, subsets)
     bar = max(_FLOOR, _OF_STRONGEST * held_out.similarity.max())
     is_key = (held_out.similarity >= bar) & (strict.similarity > 2 * strict.error)
     if not (is_key & (strict.similarity > _ERRORS * strict.error)).any():

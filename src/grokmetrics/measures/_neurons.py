@@ -1,5 +1,6 @@
 """Which component each neuron computes with."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,9 +11,10 @@ from grokmetrics._support.modules import BATCH_SIZE
 from grokmetrics._support.tensors import at_least_float32, float64
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats, Steps
+from grokmetrics.measures._layers import Layers
 from grokmetrics.measures._logits import layout_of
 from grokmetrics.measures._similarity import basis_of
-from grokmetrics.sites import Activations
+from grokmetrics.sites import Activations, watch
 from grokmetrics.tasks import Task
 
 CLUSTERED = 0.85
@@ -45,7 +47,7 @@ def neuron_components(model: nn.Module, task: Task, site: Activations | str) -> 
     Args:
         model: Any module.
         task: A task with a group's basis.
-        site: The neurons, or their module's name. Of a sequence, the task's position is read.
+        site: The neurons, or their module's name. Of a sequence, the answer's position is read.
 
     Returns:
         `Neurons`.
@@ -56,16 +58,26 @@ def neuron_components(model: nn.Module, task: Task, site: Activations | str) -> 
         >>> neurons.component.shape, neurons.clustered
         ((256,), 0.0)
     """
-    site = Activations(site) if isinstance(site, str) else site
+    return clustered_neurons(model, task, [Layers(model, task).place(site)])[0]
+
+
+def clustered_neurons(model: nn.Module, task: Task, sites: list[Activations]) -> list[Neurons]:
+    """For several sites, in one pass."""
     first, layout = basis_of(task), layout_of(task)
     second, order = first.of("second"), len(first.tokens)
-    sums = _Sums(first)
+    sums = {site: _Sums(first) for site in sites}
+
+    def take(site: Activations, rows: Tensor, values: Tensor) -> None:
+        sums[site].add(rows, at_least_float32(values.cpu()).reshape(len(rows), order, -1))
+
     for rows in torch.arange(order, device="cpu").split(max(1, BATCH_SIZE // order)):
         inputs = layout.inputs(torch.cartesian_prod(first.tokens[rows], second.tokens))
-        values = site.read(model, inputs, batch_size=len(inputs))
-        values = task.at_position(values) if site.position is None else values
-        sums.add(rows, at_least_float32(values.cpu()).reshape(len(rows), order, -1))
+        watch(model, inputs, {site: partial(take, site, rows) for site in sites})
+    return [_neurons(each, first) for each in sums.values()]
 
+
+def _neurons(sums: "_Sums", first: Basis) -> Neurons:
+    order = len(first.tokens)
     explained, best = sums.shares().max(0)
     is_dead = ~explained.isfinite()
     component = (best + 1).masked_fill(is_dead, -1).numpy()
@@ -105,7 +117,7 @@ class _Sums:
                 *values.new_zeros(2, len(vectors), neurons),
             )
             self._products = [values.new_zeros(count, d, d * neurons) for count, d in self._groups]
-        values = values.sub_(self._origin)  # so that a neuron that never varies is exactly zero
+        values = values - self._origin  # so that a neuron that never varies is exactly zero
         by_b, left = vectors @ values, vectors[:, rows]
         self._squares += float64(values.square_().sum((0, 1)))
         self._in_a.addmm_(left, by_b[:, 0])

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grokmetrics._support import checks
+from grokmetrics._support import checks, randomness
 from grokmetrics._support.tensors import Array, as_tensor, float64
 from grokmetrics.bases import Basis, BasisLike, as_basis, basis_of_rows
-from grokmetrics.measures._chance import chance_concentration, chance_top_share
+from grokmetrics.measures._chance import chance_top_share
 
 MAX_ENTRIES = 2**28
 
@@ -80,7 +80,7 @@ def chance_wave_share(modulus: int, width: int, k: int = 5, *, basis: BasisLike 
 
 
 class Concentration(NamedTuple):
-    """The `value` of `concentration`, and its mean by `chance` for a random matrix."""
+    """The `value` of `concentration`, and by `chance` its mean with the rows shuffled."""
 
     value: float
     chance: float
@@ -91,6 +91,7 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
 
     It is the total variation `sum of |share of power - share of dimensions| / 2` over the
     components: 0 for an even spread, and near 1 when a few small components hold everything.
+    Chance is what the same rows score when shuffled, as correlated columns are uneven in any order.
 
     Returns:
         A `Concentration`. Its value is NaN for a constant or non-finite matrix.
@@ -101,7 +102,14 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
     """
     rows, basis = with_basis(matrix, basis)
     value = basis.unevenness(basis.varying_power(rows)).item()
-    return Concentration(value, chance_concentration(basis.varying_dimensions, rows.shape[1]))
+    # Many entries make a shuffle's value steady, so a large matrix needs few.
+    draws = min(max(2**19 // rows.numel(), 2), 64)
+    orders = [
+        randomness.sample(len(basis.tokens), len(basis.tokens), seed) for seed in range(draws)
+    ]
+    shuffles = torch.arange(len(rows), device="cpu").repeat(draws, 1)
+    shuffles[:, basis.tokens] = basis.tokens[torch.stack(orders)]
+    return Concentration(value, basis.unevenness(basis.varying_power(rows[shuffles])).mean().item())
 
 
 def top_frequencies(matrix: Array, k: int, *, basis: BasisLike = "plain") -> list[int]:

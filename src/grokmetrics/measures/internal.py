@@ -1,24 +1,34 @@
 """What the layers above take from here. None of it is for users."""
 
-from grokmetrics.measures._ablation import DRAWS, SAMPLE, ablated_accuracy
-from grokmetrics.measures._chance import chance_concentration
+from grokmetrics.measures._ablation import DRAWS, SAMPLE, sampled
 from grokmetrics.measures._evaluation import accuracy_of, evaluation_of, loss_of_the_mean
-from grokmetrics.measures._keys import keys_and_similarity
-from grokmetrics.measures._neurons import CLUSTERED
+from grokmetrics.measures._keys import KEY_SHARE, ranked_by_experiment, shown_components
+from grokmetrics.measures._knockouts import Knockouts
+from grokmetrics.measures._layers import Layers
+from grokmetrics.measures._neurons import CLUSTERED, clustered_neurons
 from grokmetrics.measures._norms import is_buffer
+from grokmetrics.measures._probe import probes
 from grokmetrics.measures._scores import example_scores, mean_scores
+from grokmetrics.measures._tables import Found, find_tables
 
 __all__ = [
     "CLUSTERED",
     "DRAWS",
+    "KEY_SHARE",
     "SAMPLE",
-    "ablated_accuracy",
+    "Found",
+    "Knockouts",
+    "Layers",
     "accuracy_of",
-    "chance_concentration",
+    "clustered_neurons",
     "evaluation_of",
     "example_scores",
+    "find_tables",
     "is_buffer",
-    "keys_and_similarity",
     "loss_of_the_mean",
     "mean_scores",
+    "probes",
+    "ranked_by_experiment",
+    "sampled",
+    "shown_components",
 ]

@@ -144,7 +144,7 @@ class Block(nn.Module):
         scores = (query[:, :, None] * key[:, None]).sum(4).movedim(3, 1) / query.shape[3] ** 0.5
         queries, keys = scores.shape[2:]
         future = scores.new_full((queries, keys), -torch.inf).triu(keys - queries + 1)
-        pattern = (scores + future).softmax(-1)  # (examples, heads, queries, keys)
+        pattern: Tensor = (scores + future).softmax(-1)  # (examples, heads, queries, keys)
         return (pattern.movedim(1, 3).contiguous()[..., None] * value[:, None]).sum(2).flatten(2)
 
     def after_attention(self, stream: Tensor, heads: Tensor) -> Tensor:
@@ -173,8 +173,10 @@ def _through(layer: nn.Linear, values: Tensor) -> Tensor:
     if not are_stock(nn.Linear, layer):
         outputs: Tensor = layer(values)
         return outputs
-    return linear(values.flatten(0, -2), layer.weight, layer.bias).unflatten(0, values.shape[:-1])
+    return linear(values.flatten(0, -2), layer.weight, layer.bias).view(
+        *values.shape[:-1], layer.out_features
+    )
 
 
 def _rows(table: Tensor, tokens: Tensor) -> Tensor:
-    return F.embedding(tokens, table.flatten(1)).unflatten(1, table.shape[1:])
+    return F.embedding(tokens, table.flatten(1)).view(-1, *table.shape[1:])

@@ -7,6 +7,7 @@ line style of its own for print.
 from grokmetrics._support import checks
 
 with checks.needs_extra("plot"):
+    from grokmetrics.plot._attention import attention
     from grokmetrics.plot._curves import compare, forecast, history
     from grokmetrics.plot._diagnosis import diagnosis
     from grokmetrics.plot._structure import ablation, circle, spectrum
@@ -14,6 +15,7 @@ with checks.needs_extra("plot"):
 
 __all__ = [
     "ablation",
+    "attention",
     "circle",
     "compare",
     "diagnosis",

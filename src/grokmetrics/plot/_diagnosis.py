@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 from grokmetrics._support.palette import COLORS
 from grokmetrics.bases import Basis
-from grokmetrics.diagnosis import Diagnosis
-from grokmetrics.measures import AnswerShares, Neurons
+from grokmetrics.diagnosis import Attention, Diagnosis
+from grokmetrics.measures import Neurons, Probe
 from grokmetrics.measures.internal import CLUSTERED
+from grokmetrics.plot._attention import shares
 from grokmetrics.plot._structure import component_bars, label_components
 from grokmetrics.plot._style import as_text, styled_axes
 
@@ -19,7 +20,7 @@ _MAX_SITES = 14
 
 
 def diagnosis(found: Diagnosis) -> Figure:
-    """A panel for each finding: the tables' power, the logit similarity, the neurons and the sites.
+    """A panel for each finding: the tables, what is used, attention, the neurons and the probes.
 
     Key components are in color.
 
@@ -32,10 +33,12 @@ def diagnosis(found: Diagnosis) -> Figure:
         4
     """
     basis, keys = found.basis, found.key_components
-    count = sum(p is not None for p in (found.power, found.similarity, found.neurons, found.answer))
+    use = found.similarity if found.margin_lost is None else found.margin_lost
+    panels = (found.power, use, found.neurons, found.attention or None, found.probes or None)
+    count = sum(each is not None for each in panels)
     if not count:
         raise ValueError(f"found has nothing to draw. {found}")
-    rows, columns = (2, 2) if count == 4 else (1, count)
+    rows, columns = (2, -(-count // 2)) if count > 3 else (1, count)
     figure, grid = plt.subplots(
         rows, columns, figsize=(4.6 * columns, 3.1 * rows), layout="constrained"
     )
@@ -43,10 +46,13 @@ def diagnosis(found: Diagnosis) -> Figure:
     if basis is not None and found.power is not None:
         ax = component_bars(found.power[basis.components], basis, keys, next(axes))
         ax.set_title("What the tables hold")
-    if basis is not None and found.similarity is not None:
-        ax = styled_axes(next(axes), basis.axis.title, "held-out logit similarity")
+    if basis is not None and use is not None:
+        label = (
+            "held-out logit similarity" if found.margin_lost is None else "margin lost without it"
+        )
+        ax = styled_axes(next(axes), basis.axis.title, label)
         colors = np.where(np.isin(basis.components, keys), COLORS[0], "#c4c4c4")
-        ax.bar(basis.components, found.similarity[basis.components], color=colors)
+        ax.bar(basis.components, use[basis.components], color=colors)
         ax.axhline(0, color="black", lw=1)
         ax.set_title("What the answers use")
         label_components(ax, basis)
@@ -54,10 +60,16 @@ def diagnosis(found: Diagnosis) -> Figure:
         _neurons(found.neurons, basis, keys, next(axes)).set_title(
             as_text(f"Neurons at {found.neuron_site}")
         )
-    if found.answer is not None:
-        _sites(found.answer, found.answer_site, next(axes)).set_title("Where the answer appears")
+    if found.attention:
+        _looks(found.attention, next(axes))
+    if found.probes:
+        _sites(found.probes, found.answer_site, next(axes)).set_title(
+            "Where the answer can be read"
+        )
+    for spare in axes:
+        spare.remove()
     colored = ["the key components"] * bool(keys)
-    colored += ["the first layer in which the answer stands out"] * bool(found.answer_site)
+    colored += ["the first layer in which the answer can be read"] * bool(found.answer_site)
     if colored:
         figure.supxlabel(f"In color: {', and '.join(colored)}.", fontsize="medium")
     return figure
@@ -84,15 +96,29 @@ def _neurons(neurons: Neurons, basis: Basis, keys: list[int], ax: Axes) -> Axes:
     return ax
 
 
-def _sites(answer: AnswerShares, first: str | None, ax: Axes) -> Axes:
-    names = list(answer.share)
+def _looks(attention: list[Attention], ax: Axes) -> None:
+    positions = attention[0].positions
+    heads = {
+        f"head {layer}.{head}": own
+        for layer, each in enumerate(attention)
+        for head, own in enumerate(each.shares)
+        if each.positions == positions
+    }
+    names = [name.removeprefix("position ") for name in positions]
+    shares(np.array(list(heads.values())), list(heads), names, ax)
+    who = "the answer's position looks" if attention[0].is_from_the_answer else "positions look"
+    ax.set(title=f"Where {who}", xlabel="position")
+
+
+def _sites(probes: dict[str, Probe], first: str | None, ax: Axes) -> Axes:
+    names = list(probes)
     evenly = np.linspace(0, len(names) - 1, min(len(names), _MAX_SITES)).round()
     shown = [name for index, name in enumerate(names) if index in evenly or name == first]
-    ax = styled_axes(ax, "variance that the answer explains", "")
+    ax = styled_axes(ax, "a linear probe's test score", "")
     colors = [COLORS[0] if name == first else "#c4c4c4" for name in shown]
-    ax.barh(range(len(shown)), [answer.share[name] for name in shown], color=colors)
+    ax.barh(range(len(shown)), [probes[name].accuracy for name in shown], color=colors)
     ax.set_yticks(range(len(shown)), [as_text(name[-32:]) for name in shown], fontsize="small")
-    ax.axvline(answer.chance, color="black", lw=1, label="chance")
+    ax.axvline(probes[names[0]].control, color="black", lw=1, label="from the inputs")
     ax.set(xlim=(0, 1), ylim=(len(shown) - 0.4, -0.6))
     ax.legend(frameon=False, fontsize="small", loc="upper right")
     return ax

@@ -47,8 +47,16 @@ def spectrum(
     return ax
 
 
-def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = None) -> Axes:
+def circle(
+    matrix: Array,
+    frequency: int | None = None,
+    *,
+    basis: BasisLike = "plain",
+    ax: Axes | None = None,
+) -> Axes:
     """The rows of a matrix (modulus, width) in a frequency's plane, by default the strongest's.
+
+    Points are labeled with their tokens. Pass the task's `basis` unless the operation is addition.
 
     Returns:
         The axes.
@@ -57,19 +65,23 @@ def circle(matrix: Array, frequency: int | None = None, *, ax: Axes | None = Non
         >>> circle(np.random.default_rng(0).normal(size=(59, 8)), 3).get_title()
         'frequency 3'
     """
-    frequency = measures.top_frequencies(matrix, 1)[0] if frequency is None else frequency
-    points = measures.circle(matrix, frequency).cpu().numpy()
+    own = basis_of_rows(basis, len(matrix))
+    frequency = (
+        measures.top_frequencies(matrix, 1, basis=own)[0] if frequency is None else frequency
+    )
+    points = measures.circle(matrix, frequency, basis=own).cpu().numpy()
+    tokens = (basis if isinstance(basis, Basis) else own).tokens_of_rows(len(matrix))
     ax = styled_axes(ax, "cosine direction", "sine direction")
     ax.scatter(points[:, 0], points[:, 1], s=12, color=COLORS[0], linewidths=0)
     # Labels go to rows that are evenly spread round the circle, so that they do not collide.
-    phases = np.arange(len(points)) * frequency % len(points)
-    rows = np.unique(phases, return_index=True)[1]
+    phases = np.arange(len(own.tokens)) * frequency % len(own.tokens)
+    rows = own.tokens.numpy()[np.unique(phases, return_index=True)[1]]
     for row in rows[:: -(-len(rows) // 20)]:
         outward = 9 * points[row] / (np.linalg.norm(points[row]) or 1)
         style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "x-small"}
-        ax.annotate(str(row), points[row], outward, textcoords="offset points", **style)
+        ax.annotate(str(tokens[row]), points[row], outward, textcoords="offset points", **style)
     ax.margins(0.12)
-    ax.set(aspect="equal", title=f"frequency {frequency}")
+    ax.set(aspect="equal", title=f"{own.noun()} {frequency}")
     return ax
 
 

@@ -96,22 +96,29 @@ def _cell_data(key: Sequence[Any], cell: Any) -> dict[str, Any]:
 
 def diagnosis_data(found: Diagnosis) -> dict[str, Any]:
     basis, neurons = found.basis, found.neurons
+    use = found.similarity if found.margin_lost is None else found.margin_lost
     return {
         "sentences": found.sentences,
         "keys": found.key_components,
         "axis": basis and basis.axis._asdict(),
         "power": None if found.power is None else _listed(found.power),
-        "similarity": None if found.similarity is None else _listed(found.similarity),
+        "use": use is not None
+        and {
+            "values": _listed(use),
+            "title": "held-out logit similarity"
+            if found.margin_lost is None
+            else "margin lost without it",
+        },
         "neurons": neurons
         and {
             "component": neurons.component.tolist(),
             "explained": _listed(neurons.explained),
             "chance": neurons.chance,
         },
-        "answer": found.answer
+        "answer": bool(found.probes)
         and {
-            "share": list(found.answer.share.items()),
-            "chance": found.answer.chance,
+            "scores": [(site, max(each.accuracy, 0)) for site, each in found.probes.items()],
+            "control": max(max(found.probes.values()).control, 0),
             "first": found.answer_site,
         },
     }

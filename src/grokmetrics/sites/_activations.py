@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import bare_name, evaluating, resolve, unwrap
+from grokmetrics._support.modules import bare_name, evaluating, refuse_scripted, resolve, unwrap
 from grokmetrics.bases import Basis
 from grokmetrics.sites._passage import Passage
 from grokmetrics.sites._site import Edit
@@ -28,9 +29,10 @@ class Activations(Passage):
             the last. Activations with four axes or more need it: a convolution's channels are 1.
         heads: Splits that axis into this many equal blocks, each one component.
         call: For a module that runs several times in a forward pass: which time, from 0.
+        batch_axis: The axis that runs over examples, which is moved to the front. It is 1 in
+            torch's layers without `batch_first`.
 
     Examples:
-        >>> import torch
         >>> model, inputs = nn.Sequential(nn.ReLU(), nn.Flatten()), torch.tensor([[-1.0, 2.0]])
         >>> neurons = Activations("0")
         >>> neurons.read(model, inputs)
@@ -47,6 +49,7 @@ class Activations(Passage):
     axis: int | None = None
     heads: int | None = None
     call: int | None = None
+    batch_axis: int = 0
 
     def __post_init__(self) -> None:
         checks.one_of("of", self.of, ("output", "input"))
@@ -56,26 +59,41 @@ class Activations(Passage):
         modules = dict(model.named_modules(remove_duplicate=False))
         modules = getattr(model, "hook_dict", {}) | modules  # TransformerLens's own names
         module = modules[resolve(self.name, modules, "module")]
+        refuse_scripted(module)
         calls: list[None] = []
 
         def edited(values: Tensor) -> Tensor:
             calls.extend([None] * (self.call is not None))
             if self.call not in (None, len(calls) - 1):
                 return values
+            whole = values.movedim(self.batch_axis, 0)
             if self.position is None:
-                return edit(values)
-            if values.ndim < 3 or not -values.shape[1] <= self.position < values.shape[1]:
-                raise ValueError(
-                    f"position is {self.position}, but {self} has shape {tuple(values.shape)}. "
-                    "Pass it only for (examples, positions, ...), and within the positions."
-                )
-            values = values.clone()
-            values[:, self.position] = edit(values[:, self.position])
-            return values
+                return edit(whole).movedim(0, self.batch_axis)
+            part = self._at_position(whole)
+            changed = edit(part.clone())  # as a copy, since an edit may work in place
+            if (
+                not changed.requires_grad
+                and changed.shape == part.shape
+                and torch.equal(changed, part)
+            ):
+                return values  # it was only read
+            whole = whole.clone()
+            whole[:, self.position] = changed
+            return whole.movedim(0, self.batch_axis)
 
         if self.call is not None:
             hooks.enter_context(model.register_forward_pre_hook(lambda *_: calls.clear()))
         hooks.enter_context(_hook(module, self.of, edited))
+
+    def _at_position(self, values: Tensor) -> Tensor:
+        if self.position is None:
+            return values
+        if values.ndim < 3 or not -values.shape[1] <= self.position < values.shape[1]:
+            raise ValueError(
+                f"position is {self.position}, but {self} has shape {tuple(values.shape)}. "
+                "Pass it only for (examples, positions, ...), and within the positions."
+            )
+        return values[:, self.position]
 
     @override
     def basis_of(self, values: Tensor) -> tuple[Basis, int]:
@@ -103,15 +121,15 @@ def survey(model: nn.Module, batch: Tensor, see: Callable[[Activations, Tensor],
     def watching(name: str) -> Edit:
         def watch(values: Tensor) -> Tensor:
             calls[name] += 1
-            if values.ndim and len(values) == len(batch):
-                see(Activations(name, call=calls[name] - 1), values)
+            see(Activations(name, call=calls[name] - 1), values)
             return values
 
         return watch
 
     with evaluating(model), ExitStack() as hooks:
         for name, module in model.named_modules():
-            hooks.enter_context(_hook(module, "output", watching(name), is_required=False))
+            if not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(_hook(module, "output", watching(name), is_required=False))
         model(batch)
 
 

@@ -1,13 +1,15 @@
 """What the sites share whose values exist only during a forward pass."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 from typing_extensions import override
 
-from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, unwrap
+from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, refuse_scripted, unwrap
 from grokmetrics._support.tensors import Array
 from grokmetrics.sites._site import Edit, Site, WatchedEdit
 
@@ -22,6 +24,7 @@ class Passage(Site):
     @override
     def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
         model, watched = unwrap(model), WatchedEdit(self, edit)
+        refuse_scripted(model)
         with ExitStack() as hooks:
             self.hook(model, watched, hooks)
             hooks.enter_context(model.register_forward_hook(watched.check))
@@ -43,12 +46,22 @@ class Passage(Site):
 
     def visits(self, model: nn.Module, batch: Tensor, take: Edit) -> list[Tensor]:
         """`take(values)` for each time that one forward pass comes by."""
-        model, seen = unwrap(model), []
-
-        def keep(values: Tensor) -> Tensor:
-            seen.append(take(values))
-            return values
-
-        with evaluating(model), self.patched(model, keep):
-            model(batch)
+        seen: list[Tensor] = []
+        watch(model, batch, {self: lambda values: seen.append(take(values))})
         return seen
+
+
+def watch(
+    model: nn.Module, inputs: Tensor, takers: Mapping[Any, Callable[[Tensor], object]]
+) -> None:
+    """One forward pass, in which each site's values are shown to its function."""
+    model = unwrap(model)
+
+    def shown(take: Callable[[Tensor], object], values: Tensor) -> Tensor:
+        take(values)
+        return values
+
+    with evaluating(model), ExitStack() as patches:
+        for site, take in takers.items():
+            patches.enter_context(site.patched(model, partial(shown, take)))
+        model(next(batches(model, inputs, len(inputs))))

@@ -13,7 +13,7 @@ from grokmetrics.sites._activations import Activations
 from grokmetrics.sites._passage import Passage
 from grokmetrics.sites._site import Edit
 
-_NONLINEARITIES = {"relu", "leaky_relu", "gelu", "silu", "elu"}
+NONLINEARITIES = {"relu", "leaky_relu", "gelu", "silu", "elu"}
 _PRODUCTS = {"linear", "matmul", "addmm", "einsum"}
 
 
@@ -38,7 +38,7 @@ class Preactivations(Passage):
 
         def on_call(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal follows_convolution
-            if name in _NONLINEARITIES and self._layers is None:
+            if name in NONLINEARITIES and self._layers is None:
                 args = (with_units_last(args[0] if args else kwargs.pop("input")), *args[1:])
             elif name in _PRODUCTS or name.startswith("conv"):
                 follows_convolution = name not in _PRODUCTS

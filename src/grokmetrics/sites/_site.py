@@ -15,7 +15,7 @@ Edit = Callable[[Tensor], Tensor]
 
 
 class Site(ABC):
-    """A place in a model. `EmbeddingTable` and `Activations` are the two kinds."""
+    """A place in a model. `EmbeddingTable`, `Activations` and `Heads` are the kinds."""
 
     @abstractmethod
     def stream(

@@ -132,7 +132,7 @@ class EmbeddingTable(Site):
             name = resolve(wanted, tensors, "parameter")
             owner = None
             if isinstance(model, nn.Module):
-                owner = model.get_submodule(name.rpartition(".")[0])
+                owner = dict(model.named_modules(remove_duplicate=False))[name.rpartition(".")[0]]
             axis = self._axis_of(name, tuple(tensors[name].shape), isinstance(owner, nn.Embedding))
             blocks += [Block(name, tensors[name], axis, rows) for rows in self._rows]
         return blocks

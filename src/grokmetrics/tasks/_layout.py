@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from grokmetrics._support.arithmetic import own_arithmetic
+from grokmetrics.tasks._objective import IGNORED
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,12 @@ class Layout:
             first = second = operands.unique()
         if len(first) != len(second):
             return None
-        return cls(inputs[0].clone(), columns, torch.stack([first, second]), labels.unique())
+        return cls(
+            inputs[0].clone(),
+            columns,
+            torch.stack([first, second]),
+            labels[labels != IGNORED].unique(),
+        )
 
     @property
     def size(self) -> int:

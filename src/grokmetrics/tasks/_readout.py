@@ -142,7 +142,7 @@ class Readout:
         objective = self.objective
         labels, position = (len(inputs), *objective.label_shape), objective.position
         if not objective.needs_positions and (
-            _gives(returned.shape, labels, objective) or not has_positions(returned, inputs)
+            _gives(returned.shape, labels, objective) or not _has_positions(returned, inputs)
         ):
             position = None
         if position is not None:
@@ -168,8 +168,8 @@ class Readout:
         return _Form(gives, position, are_probabilities, returned.shape[1:][-1:] == (1,))
 
 
-def has_positions(values: Tensor, inputs: Tensor) -> bool:
-    """Whether a model's outputs or activations have an entry for each position of the inputs."""
+def _has_positions(values: Tensor, inputs: Tensor) -> bool:
+    """Whether a model's outputs have an entry for each position of the inputs."""
     return values.ndim > 2 and inputs.ndim > 1 and values.shape[1] == inputs.shape[1]
 
 

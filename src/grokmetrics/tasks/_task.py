@@ -11,10 +11,9 @@ from torch import Tensor
 
 from grokmetrics._support.arithmetic import own_arithmetic
 from grokmetrics._support.tensors import as_tensor
-from grokmetrics.bases import Basis, BasisLike, as_basis
+from grokmetrics.bases import MAX_CYCLIC_ORDER, Basis, BasisLike, as_basis
 from grokmetrics.tasks._layout import Layout
-from grokmetrics.tasks._objective import Loss, Objective
-from grokmetrics.tasks._readout import has_positions
+from grokmetrics.tasks._objective import IGNORED, Loss, Objective
 
 Arguments = ParamSpec("Arguments")
 
@@ -31,8 +30,8 @@ class Task:
     """Training and test examples. Build one from your own data to `train` or `diagnose` on it.
 
     If exactly two tokens vary among the inputs, or they are two one-hot vectors, the task finds
-    them: "a op b =", offset token ids and spare classes need no wrapper. If the examples hold every
-    pair and the answers are a group's, it finds the basis too.
+    them: "a op b =", offset token ids and spare classes need no wrapper. If the answers are a
+    group's, it finds the basis too, even from a sample of the pairs.
 
     Args:
         train: The inputs and labels to fit. Labels are classes, one-hot rows, or the floats of a
@@ -90,12 +89,6 @@ class Task:
         """What the labels mean, the loss and the position."""
         labels = torch.cat([self.train.labels, self.test.labels.to(self.train.labels.device)])
         return replace(Objective.of(labels, self.loss, self.position), needs_positions=False)
-
-    def at_position(self, values: Tensor) -> Tensor:
-        """Activations at the answer's position, if they have one for each of the input's tokens."""
-        inputs = self.train.inputs
-        is_sequence = has_positions(values, inputs) and not inputs.is_floating_point()
-        return values[:, self.position] if is_sequence else values
 
     @property
     def has_group(self) -> bool:
@@ -155,14 +148,16 @@ class Task:
     def _found_basis(self) -> tuple[Basis | None, str]:
         if (layout := self.layout) is None:
             return None, "The inputs are not pairs of tokens with one class each."
-        if len(self.train.labels) + len(self.test.labels) < (layout.size - 1) ** 2:
-            return (
-                None,
-                "The examples do not hold every pair. If you know the basis, pass it to Task.",
-            )
-        answers = torch.full((layout.size, layout.size), -1)
-        for inputs, labels in self._with_classes():
-            answers[layout.pairs(inputs).unbind(1)] = layout.answers(labels)
+        if layout.size > MAX_CYCLIC_ORDER:
+            return None, f"It has over {MAX_CYCLIC_ORDER:,} tokens, which is the limit for a basis."
+        inputs, labels = (
+            torch.cat([a.cpu(), b.cpu()]) for a, b in zip(*self._with_classes(), strict=True)
+        )
+        inputs, labels = inputs[labels != IGNORED], labels[labels != IGNORED]
+        pairs, given = layout.pairs(inputs).unbind(1), layout.answers(labels)
+        answers = torch.full((layout.size, layout.size), -1).index_put_(pairs, given)
+        if not torch.equal(answers[pairs], given):
+            return None, "Some pair has two different answers, so they are no group's."
         try:
             return Basis.from_table(answers), "The task was made without its basis."
         except ValueError as error:

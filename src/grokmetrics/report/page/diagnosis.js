@@ -1,15 +1,15 @@
-// What diagnose found: components against chance, neurons by component, and where the answer appears.
+// What diagnose found: components against chance, neurons by component, and where the answer can be read.
 const level = (y, dash) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { width: 1, dash, color: theme("ink") } });
 
 const PANELS = {
   power({ power, axis: along, keys }) {
     drawSpectrum("diagnosis-power", power, along, (k) => keys.includes(k));
   },
-  similarity({ similarity, axis: along, keys }) {
-    const color = similarity.map((_, k) => (keys.includes(k) ? colors[0] : theme("grey")));
-    draw("diagnosis-similarity", [{ type: "bar", y: similarity, marker: { color } }], {
-      xaxis: componentAxis(along), yaxis: axis("held-out logit similarity"), shapes: [level(0)],
-    }, "Key components are blue. Chance is 0.");
+  use({ use: { values, title }, axis: along, keys }) {
+    const color = values.map((_, k) => (keys.includes(k) ? colors[0] : theme("grey")));
+    draw("diagnosis-use", [{ type: "bar", y: values, marker: { color } }], {
+      xaxis: componentAxis(along), yaxis: axis(title), shapes: [level(0)],
+    }, "Key components are blue.");
   },
   neurons({ neurons: { component, explained, chance }, axis: along, keys }) {
     const dots = {
@@ -22,14 +22,14 @@ const PANELS = {
       xaxis: componentAxis(along), yaxis: axis("variance explained", UNIT), shapes: [level(0.85, "dash"), level(chance)],
     }, "Each dot is a neuron. Above the dashed line it counts as clustered, and the solid line is chance.");
   },
-  answer({ answer: { share, chance, first } }) {
-    const color = share.map(([site]) => (site === first ? colors[0] : theme("grey")));
-    const bars = { type: "bar", orientation: "h", x: share.map(([, value]) => value), text: share.map(([site]) => plain(site)), textposition: "none", hoverinfo: "text+x", marker: { color } };
-    const labeled = share.flatMap(([site], index) => (index % Math.ceil(share.length / 12) === 0 ? [[index, site]] : []));
+  answer({ answer: { scores, control, first } }) {
+    const color = scores.map(([site]) => (site === first ? colors[0] : theme("grey")));
+    const bars = { type: "bar", orientation: "h", x: scores.map(([, value]) => value), text: scores.map(([site]) => plain(site)), textposition: "none", hoverinfo: "text+x", marker: { color } };
+    const labeled = scores.flatMap(([site], index) => (index % Math.ceil(scores.length / 12) === 0 ? [[index, site]] : []));
     draw("diagnosis-answer", [bars], {
-      xaxis: axis("variance that the answer explains", { range: [0, 1] }), shapes: [upright(chance)],
+      xaxis: axis("a linear probe's test score", { range: [0, 1] }), shapes: [upright(control)],
       yaxis: axis("", { autorange: "reversed", tickvals: labeled.map(([index]) => index), ticktext: labeled.map(([, site]) => plain(site.slice(-22))) }),
-    }, "Sites in the order in which they run. The line is chance.");
+    }, "Sites in the order in which they run. The line is the same probe on the inputs.");
   },
 };
 

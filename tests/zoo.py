@@ -3,18 +3,20 @@
 Run this file to train them. It keeps each one's weights while it memorizes and once it has grokked.
 """
 
+import copy
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 import grokmetrics as gm
 
-WEIGHTS = Path(__file__).with_name("weights")
+WEIGHTS = Path(__file__).with_name("zoo_weights")
 WIDTH, HEADS, NEURONS = 48, 4, 96
 
 
@@ -83,7 +85,7 @@ class Handwritten(nn.Module):
 
 
 def gpt2(vocabulary, length, **options):
-    import transformers
+    transformers = pytest.importorskip("transformers")
 
     sizes = {"n_embd": WIDTH, "n_head": HEADS, "n_inner": NEURONS, "n_positions": length}
     quiet = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0, "use_cache": False}
@@ -99,6 +101,55 @@ def gpt2(vocabulary, length, **options):
     return transformers.GPT2LMHeadModel(config)
 
 
+@torch.no_grad()
+def logits(model, tokens):
+    outputs = model(tokens)
+    outputs = getattr(outputs, "logits", outputs)
+    return outputs[:, -1] if outputs.ndim == 3 else outputs
+
+
+def layers_of(model, *endings):
+    return [each for name, each in model.named_modules() if name.endswith(endings)]
+
+
+def weights_of(layers):
+    """As views (outputs, inputs), which GPT-2 keeps the other way round."""
+    return [m.weight.data if isinstance(m, nn.Linear) else m.weight.data.T for m in layers]
+
+
+def output_weights(model):
+    return weights_of(layers_of(model, ".out_proj", ".proj", "attn.c_proj", "o_proj"))
+
+
+def after_neurons(model):
+    return layers_of(model, ".linear2", ".down", "mlp.c_proj")
+
+
+def inputs_of(model, modules, tokens):
+    seen = []
+    hooks = [m.register_forward_pre_hook(lambda _, args: seen.append(args[0])) for m in modules]
+    logits(model, tokens)
+    for hook in hooks:
+        hook.remove()
+    return seen
+
+
+@torch.no_grad()
+def own_patterns(model, tokens):
+    """By the way that each kind of model offers."""
+    if isinstance(model, Handwritten):
+        return list(map(Layer.pattern, model.layers, inputs_of(model, model.layers, tokens)))
+    if isinstance(model, Encoder):
+        attentions = layers_of(model, "self_attn")
+        return [
+            each(x, x, x, attn_mask=model.mask, average_attn_weights=False)[1]
+            for each, x in zip(attentions, inputs_of(model, attentions, tokens), strict=True)
+        ]
+    model = copy.deepcopy(model)
+    model.set_attn_implementation("eager")
+    return list(model(tokens, output_attentions=True).attentions)
+
+
 def spelled(task, template, offset=0):
     """The pairs written into a template such as ["a", 0, "b", 1], with numbers from `offset`."""
 
@@ -112,8 +163,8 @@ def spelled(task, template, offset=0):
     return gm.Task(examples(*task.train), examples(*task.test))
 
 
-def two_hops(entities=40, relations=6):
-    """ "entity relation relation", answered by following two random maps. It is no group."""
+def two_hops(entities=16, relations=14):
+    """An entity and two relations, answered by following two random maps. It is no group."""
     generator = torch.Generator().manual_seed(0)
     maps = torch.randint(entities, (relations, entities), generator=generator)
     questions = torch.cartesian_prod(*map(torch.arange, (entities, relations, relations)))
@@ -132,6 +183,9 @@ def modular(operation, fraction=0.6):
 class Member(NamedTuple):
     model: Callable[[], nn.Module]
     task: Callable[[], gm.Task]
+    operands: tuple[int, ...] = (0, 2)  # their positions
+    offset: int = 0  # the token of the first residue
+    read: int = -1
 
 
 ZOO = {
@@ -142,13 +196,16 @@ ZOO = {
     "pre-norm encoder, positions first, divide": Member(
         lambda: Encoder(45, 4, norm_first=True),
         lambda: spelled(modular("divide"), ["a", 0, "b", 1], offset=2),
+        offset=2,
     ),
     "two tables, read first, subtract": Member(
         lambda: Encoder(43, 2, tables=2, is_causal=False, read=0, batch_first=True),
         lambda: modular("subtract"),
+        operands=(0, 1),
+        read=0,
     ),
     "GPT-2, add": Member(
-        lambda: gpt2(46, 5), lambda: spelled(modular("add"), [0, "a", 1, "b", 2], 3)
+        lambda: gpt2(46, 5), lambda: spelled(modular("add"), [0, "a", 1, "b", 2], 3), (1, 3), 3
     ),
     "fused and tied, divide": Member(
         lambda: Handwritten(45, 4, is_fused=True, is_tied=True),
@@ -157,8 +214,9 @@ ZOO = {
     "own softmax, S5": Member(
         lambda: Handwritten(121, 3, is_fused=False),
         lambda: spelled(gm.group_task("S5", train_fraction=0.6), ["a", "b", 120]),
+        operands=(0, 1),
     ),
-    "fused, two hops": Member(lambda: Handwritten(46, 3, is_fused=True), lambda: two_hops()[0]),
+    "fused, two hops": Member(lambda: Handwritten(30, 3, is_fused=True), lambda: two_hops()[0], ()),
 }
 
 
@@ -179,7 +237,8 @@ def train(name):
     optimizer = torch.optim.AdamW(model.parameters(), 3e-3, (0.9, 0.98), fused=True)
     for stage, decay, split in (("memorizing", 0, "train"), ("grokked", 1, "test")):
         optimizer.param_groups[0]["weight_decay"] = decay
-        for seed in range(100):
+        for seed in range(110):
+            optimizer.param_groups[0]["lr"] = 3e-3 if seed < 100 else 5e-4  # to settle at the end
             options = {"steps": 200, "every": 200, "batch_size": 256, "progress": False}
             row = gm.train(model, optimizer, task, seed=seed, **options).row(-1)
             if row[f"{split}_accuracy"] >= 0.99:

@@ -1,0 +1,81 @@
+"""Where the answer's position looks, and which heads and blocks the network cannot do without."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from grokmetrics._support.modules import batches
+from grokmetrics.diagnosis._findings import Attention, Diagnosis
+from grokmetrics.diagnosis._neuron_sites import whereabouts
+from grokmetrics.diagnosis._verdict import NO_RULE
+from grokmetrics.measures.internal import Layers, accuracy_of, sampled
+from grokmetrics.sites import KNOWN_FORMS, Activations, Heads, Site, patterns_of
+from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import Readout
+
+_EXAMPLES = 512
+
+
+def attention_findings(
+    readout: Readout, task: Task, layers: Layers, neurons: list[Activations], found: Diagnosis
+) -> dict[str, Any]:
+    examples = sampled(task.test, _EXAMPLES)
+    patterns, unknown = patterns_of(readout.model, next(batches(readout.model, examples.inputs)))
+    notes = []
+    if unknown or (not patterns and _names_an_attention(readout.model)):
+        notes.append(
+            f"{'Some' if patterns else 'Its'} attention is left out, since it is in none of the "
+            f"known forms: {KNOWN_FORMS}."
+        )
+    if not patterns:
+        return {"left_out": notes}
+
+    parts: dict[str, tuple[Site, int | None]] = {}
+    for layer, pattern in enumerate(patterns):
+        parts[str(Heads(layer))] = Heads(layer), None
+        parts |= {f"head {layer}.{head}": (Heads(layer), head) for head in range(pattern.shape[1])}
+    for each in neurons:
+        everywhere = Activations(each.name, of=each.of, call=each.call)
+        parts[f"the neurons {whereabouts(each)}"] = everywhere, None
+    if found.verdict in NO_RULE:  # only there has it something to lose
+        examples = sampled(task.train, _EXAMPLES)
+    silenced = {}
+    for name, (site, head) in parts.items() if found.verdict != "does not fit" else ():
+        if not readout.objective.is_regression:
+            with site.patched(readout.model, partial(_without, head)):
+                silenced[name] = accuracy_of(readout, *examples)
+    operands = _operand_positions(task, layers)
+    looks = [_where_it_looks(pattern, layers, operands) for pattern in patterns]
+    return {"attention": looks, "silenced": silenced, "left_out": notes}
+
+
+def _without(head: int | None, values: Tensor) -> Tensor:
+    silent = values.clone()
+    silent[:, slice(None) if head is None else head] = 0
+    return silent
+
+
+def _where_it_looks(pattern: Tensor, layers: Layers, operands: dict[int, str]) -> Attention:
+    mean, (queries, keys) = pattern.float().mean(0).cpu(), pattern.shape[2:]
+    is_placed = queries == 1 or (layers.position is not None and queries == layers.length)
+    shares = mean[:, layers.position if queries > 1 else 0] if is_placed else mean.mean(1)
+    names = operands if keys == layers.length else {}
+    return Attention(
+        shares.numpy(), [names.get(k, f"position {k}") for k in range(keys)], is_placed
+    )
+
+
+def _operand_positions(task: Task, layers: Layers) -> dict[int, str]:
+    """Where "a" and "b" stand in the sequence that the model itself makes of a pair."""
+    if task.layout is None:
+        return {}
+    plain, *changed = task.layout.inputs(torch.tensor([[0, 0], [1, 0], [0, 1]], device="cpu"))
+    places = [layers.positions_of(plain, each) for each in changed]
+    return {own[0]: name for own, name in zip(places, "ab", strict=True) if len(own) == 1}
+
+
+def _names_an_attention(model: nn.Module) -> bool:
+    names = (f"{name} {type(module).__name__}".lower() for name, module in model.named_modules())
+    return any("attention" in name or "attn" in name for name in names)
