@@ -24,7 +24,7 @@ history = gm.train(model, optimizer, task, steps=options.steps, batch_size=512, 
 
 print(gm.grokking_times(history))
 print(gm.diagnose(model, task))
-gm.plot.run(history).savefig(options.out / "division.png", dpi=110)
+gm.plot.history(history).figure.savefig(options.out / "division.png", dpi=110)
 patterns = gm.measures.attention(model, task.test.inputs)
 figure = gm.plot.attention(patterns, tokens=["a", "/", "b", "="])
 figure.savefig(options.out / "division_attention.png", dpi=110)

@@ -249,7 +249,7 @@ def test_what_is_scripted_is_named_as_left_out():
     model.encoder.layers[1] = torch.jit.script(model.encoder.layers[1])
     found = gm.diagnose(model, task)
     assert len(found.attention) == len(found.layers) == 1
-    assert "inside encoder.layers.1 are left out: scripted" in text(found)
+    assert "inside 'encoder.layers.1' are left out: scripted" in text(found)
     assert "known forms" not in text(found)
 
 

@@ -24,6 +24,7 @@ from grokmetrics.tasks import Task
 from grokmetrics.tasks.internal import Readout
 
 _EXAMPLES = 2048  # so that an accuracy's standard error is about 0.01 or less
+_NOT_FROM_THE_TABLE = 0.02  # of the margin. A costlier one is a weak component in its own right
 
 
 def table_findings(model: nn.Module, tables: list[Found], basis: Basis) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def component_findings(
     needed = ranking[: bisect_left(range(high), True, min(low, high), key=is_enough)]
     keys = keys or needed
     noticed = [each for each in ranking if lost[each] >= KEY_SHARE] + [
-        each for each in shown if each not in needed
+        each for each in shown if each not in needed and lost[each] < _NOT_FROM_THE_TABLE
     ]
     return findings | {
         "margin_lost": lost,

@@ -59,8 +59,8 @@ class Diagnosis:
             they are the `sufficient` ones. Without a table, they are those that the logits show.
         sufficient: The fewest, in order of `margin_lost`, that keep 90% of the gain over chance.
         sufficient_accuracy: The test accuracy with only those.
-        harmonics: Multiples, sums and differences of key ones, which the logits show or without
-            which a tenth of the margin is lost.
+        harmonics: Multiples, sums and differences of key ones, that the logits show though the
+            tables can do without them. Also doubles of key ones that cost a tenth of the margin.
         forming: Those that the logits show in a network that does not generalize yet.
         kept: The test accuracy with only the key components in the tables.
         dropped: That without them.

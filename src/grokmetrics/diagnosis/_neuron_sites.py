@@ -44,8 +44,7 @@ def neuron_sites(model: nn.Module, task: Task, layers: Layers) -> list[Activatio
 
 def whereabouts(site: Activations) -> str:
     """Where the neurons are, for a sentence."""
-    module = str(replace(site, of="output"))
-    return f"{'before' if site.of == 'input' else 'in'} {'layer ' * module.isdigit()}{module}"
+    return f'{"before" if site.of == "input" else "in"} "{replace(site, of="output")}"'
 
 
 def _after_a_nonlinearity(

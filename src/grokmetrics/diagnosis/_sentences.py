@@ -83,13 +83,14 @@ def _keys(found: Diagnosis, basis: Basis) -> str:
             f"{lost.max():.0%} of {margin}."
         )
     else:
-        harmonics = ""
+        harmonics, others = "", f"at most {rest:.0%}" if rest >= 0.01 else "under 1%"
         if helping:
             costs = _span(found.margin_lost[helping], ".0%")
-            harmonics = f" a harmonic of one ({_listed(helping)}) {costs},"
+            which = "one of their harmonics" if helping[1:] else "their harmonic"
+            harmonics = f". Dropping {which} {_listed(helping)} costs {costs}"
         text = (
             f"It uses {counted}: {names}. Dropping {'one' if len(keys) > 1 else 'it'} costs "
-            f"{_span(lost, '.0%')} of {margin},{harmonics} and any other at most {rest:.0%}."
+            f"{_span(lost, '.0%')} of {margin}{harmonics}, and any other {others}."
         )
     if not (echoes := [each for each in found.harmonics if each not in helping]):
         return text
@@ -174,8 +175,12 @@ def _neurons(found: Diagnosis) -> str:
     clauses = []
     for site, neurons in found.layers.items():
         clusters = Counter(neurons.component[neurons.explained >= CLUSTERED].tolist())
-        sizes = (f"{count} in {component}" for component, count in clusters.most_common())
-        detail = f" ({_listed(sizes, most=6 if len(found.layers) == 1 else 3)})" if clusters else ""
+        most = 6 if len(found.layers) == 1 else 3
+        sizes = [
+            f"{count} in {f'{found.basis.noun()} ' * (rank == 0)}{component}"
+            for rank, (component, count) in enumerate(clusters.most_common(most))
+        ]
+        detail = f" ({_listed(sizes + ['others'] * (len(clusters) > most))})" if clusters else ""
         clauses.append(
             f"{clusters.total()} of {len(neurons.component)} {whereabouts(site)}{detail}"
         )

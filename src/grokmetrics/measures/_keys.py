@@ -31,8 +31,8 @@ def key_components(model: nn.Module, task: Task) -> list[int]:
     Each is dropped from the token tables in turn, and is key if that costs a tenth of the mean
     margin on 512 test examples. The logits alone would mislead: a transformer's hold harmonics that
     it does not need, and lack some components that it does. A frequency is only a harmonic if it
-    is twice a key one, costs under half as much and does not show in the logits, as the
-    accompanying circles of Zhong et al. (2023) do.
+    is twice a key one, costs under half as much, does not show in the logits, and adds under 5% to
+    the accuracy of the key ones alone. The accompanying circles of Zhong et al. (2023) are such.
 
     The logits do say whether there is a rule at all. A component shows in them if its
     `logit_similarity` is at least 0.02 and a fifth of the largest. A memorizer may know that the
@@ -66,13 +66,19 @@ def ranked_by_experiment(
     knockouts: Knockouts, task: Task, basis: Basis, shown: list[int]
 ) -> tuple[Floats, list[int], list[int]]:
     """The margin lost without each component, all in that order but key ones first, and those."""
-    lost = knockouts.margin_lost(sampled(task.test, _EXAMPLES))
+    examples = sampled(task.test, _EXAMPLES)
+    lost = knockouts.margin_lost(examples)
     ranking = sorted(basis.components, key=lambda component: -lost[component])
-    keys: list[int] = []
-    for each in (each for each in ranking if lost[each] >= KEY_SHARE):
+    costly, keys = [each for each in ranking if lost[each] >= KEY_SHARE], list[int]()
+    for each in costly:
         is_a_double = any(each in basis.harmonics([k], 2) for k in keys if lost[k] > 2 * lost[each])
         if each in shown or not is_a_double:
             keys.append(each)
+    if keys != costly:
+        fewer, more = (
+            knockouts.scores(examples, k, is_kept=True)[1].mean() for k in (keys, costly)
+        )
+        keys = keys if fewer >= 0.95 * more else costly
     return lost, keys + [each for each in ranking if each not in keys], keys
 
 

@@ -25,10 +25,11 @@ const PANELS = {
   answer({ answer: { scores, control, first } }) {
     const color = scores.map(([site]) => (site === first ? colors[0] : theme("grey")));
     const bars = { type: "bar", orientation: "h", x: scores.map(([, value]) => value), text: scores.map(([site]) => plain(site)), textposition: "none", hoverinfo: "text+x", marker: { color } };
-    const labeled = scores.flatMap(([site], index) => (index % Math.ceil(scores.length / 12) === 0 ? [[index, site]] : []));
+    const marked = scores.findIndex(([site]) => site === first);
+    const labeled = scores.flatMap(([site], index) => ((index - marked) % Math.ceil(scores.length / 12) === 0 ? [[index, site]] : []));
     draw("diagnosis-answer", [bars], {
       xaxis: axis("a linear probe's test score", { range: [0, 1] }), shapes: [upright(control)],
-      yaxis: axis("", { autorange: "reversed", tickvals: labeled.map(([index]) => index), ticktext: labeled.map(([, site]) => plain(site.slice(-22))) }),
+      yaxis: axis("", { autorange: "reversed", tickvals: labeled.map(([index]) => index), ticktext: labeled.map(([, site]) => plain(site.length > 24 ? `…${site.slice(-23)}` : site)) }),
     }, "Sites in the order in which they run. The line is the same probe on the inputs.");
   },
 };
