@@ -253,6 +253,73 @@ def test_what_is_scripted_is_named_as_left_out():
     assert "known forms" not in text(found)
 
 
+class Gated(nn.Module):
+    def __init__(self, activation):
+        super().__init__()
+        self.up, self.activation, self.down = nn.Linear(8, 24), activation, nn.Linear(12, 8)
+
+    def forward(self, stream):
+        gate, values = self.up(stream).chunk(2, -1)
+        return stream + self.down(self.activation(gate) * values)
+
+
+def test_every_layer_of_neurons_is_found_once_however_it_is_written():
+    plain = nn.Sequential(nn.Linear(8, 10), nn.GELU(), nn.Linear(10, 8))
+    blocks = Gated(F.silu), plain, Gated(nn.SiLU())
+    model = nn.Sequential(nn.EmbeddingBag(P, 8), *blocks, nn.Linear(8, P))
+    assert list(map(str, gm.diagnose(model, TASK).layers)) == [
+        "the input of 1.down",
+        "2.1",
+        "the input of 3.down",
+    ]
+
+
+class WithAFirstToken(nn.Module):
+    def __init__(self, read):
+        super().__init__()
+        self.embed, self.first = nn.Embedding(P, 8), nn.Parameter(torch.randn(1, 1, 8))
+        self.layer = nn.TransformerEncoderLayer(8, 2, 12, batch_first=True)
+        self.out, self.read = nn.Linear(8, P), read
+
+    def stream(self, pairs):
+        return torch.cat([self.first.expand(len(pairs), 1, 8), self.embed(pairs)], 1)
+
+    def forward(self, pairs):
+        return self.out(self.read(self.layer(self.stream(pairs))))
+
+
+@pytest.mark.parametrize(
+    ("read", "position"), [(lambda x: x[:, 0], 0), (lambda x: x[:, [-1]], 2), (lambda x: x, 2)]
+)
+def test_a_model_may_add_a_token_and_return_any_positions(read, position):
+    model = WithAFirstToken(read).eval()
+    found, stream = gm.diagnose(model, TASK), model.stream(TASK.test.inputs)
+    pattern = model.layer.self_attn(stream, stream, stream, average_attn_weights=False)[1]
+    assert found.attention[0].positions == ["position 0", "a", "b"]
+    np.testing.assert_allclose(
+        found.attention[0].shares, pattern[:, :, position].mean(0).data, 1e-4
+    )
+    assert len(found.neurons.component) == 12
+
+
+def test_a_mean_over_positions_is_said_to_have_no_answers_position():
+    found = gm.diagnose(WithAFirstToken(lambda x: x.mean(1)), TASK)
+    assert "its positions look" in text(found)
+    assert "0 of 36" in text(found)
+    assert "a neuron counts once for each position" in text(found)
+
+
+def test_logits_with_the_positions_first_get_a_remedy():
+    with pytest.raises(ValueError, match="Put the examples first"):
+        gm.diagnose(WithAFirstToken(lambda x: x.transpose(0, 1)), TASK)
+
+
+def test_a_few_strong_inputs_lie_above_chance():
+    weights = torch.randn(40, 200) * torch.tensor([10] * 3 + [1] * 37)[:, None]
+    value, chance = gm.concentration(weights, basis=gm.Basis.coordinates(40))
+    assert value > 0.7 > 0.2 > chance
+
+
 def test_a_trained_table_with_its_rows_shuffled_sits_at_chance():
     table = grokked()[0][0].weight
     values, chances = np.array(

@@ -211,7 +211,7 @@ def test_what_it_cannot_do_without(case):
     halfway = (accuracy(case.model, *examples) + case.found.chance) / 2
     sentence = case.sentence("It cannot do without")
     for name, value in zip(case.found.silenced, plain, strict=True):
-        if abs(value - halfway) > slack and " more." not in sentence.replace("or more", ""):
+        if abs(value - halfway) > slack and " more." not in sentence:
             assert (f"{name} (" in sentence) == (value < halfway)
 
 

@@ -100,17 +100,41 @@ class Folded(nn.Module):
         return self.out((self.mix(heads @ heads.mT) @ heads).reshape(len(pairs), 16))
 
 
-class LinearAttention(Folded):
+class WithoutSoftmax(Folded):
     def mix(self, scores):
         return scores.relu()
 
 
-@pytest.mark.parametrize("make", [Folded, LinearAttention])
+class QueriesSecond(Folded):
+    """It has as many heads as positions."""
+
+    def forward(self, pairs):
+        heads = self.embed(pairs).unflatten(2, (2, 4))
+        pattern = torch.einsum("bqhd,bkhd->bqhk", heads, heads).softmax(-1)
+        return self.out(torch.einsum("bqhk,bkhd->bqhd", pattern, heads).flatten(1))
+
+
+class SeparateHeads(Folded):
+    def forward(self, pairs):
+        heads = self.embed(pairs).chunk(2, 2)
+        self.patterns = [self.mix(each @ each.mT) for each in heads]
+        return self.out(torch.cat(list(map(torch.matmul, self.patterns, heads)), 2).flatten(1))
+
+
+def test_separate_heads_are_attentions_of_one_head():
+    model, pairs = SeparateHeads(), gm.modular_addition(11).test.inputs
+    assert_close(measures.attention(model, pairs), [each[:, None] for each in model.patterns])
+    silenced = gm.ablate(model, gm.Heads(1), keep=[])(pairs)
+    model.out.weight.data.view(11, 2, 2, 4)[:, :, 1] = 0
+    assert_close(silenced, model(pairs))
+
+
+@pytest.mark.parametrize("make", [Folded, WithoutSoftmax, QueriesSecond])
 def test_another_form_is_named_and_not_guessed(make):
     task = gm.modular_addition(11)
     found = gm.diagnose(make(), task)
     assert found.attention == []
-    assert any("Its attention is left out" in each for each in found.left_out)
+    assert any("attention is left out" in each for each in found.left_out)
     with pytest.raises(ValueError, match="known forms"):
         measures.attention(make(), task.test.inputs)
     with pytest.raises(ValueError, match="known forms"):

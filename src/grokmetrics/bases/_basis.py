@@ -172,6 +172,13 @@ class Basis:
         folded = {min(each % order, -each % order) for each in made}
         return folded - {0, *components} if self.has_waves else set()
 
+    def shuffled(self, matrix: Tensor, seed: int) -> Tensor:
+        """With no order left in it that this basis could see. Coordinates see none among rows."""
+        shape = len(self.tokens), 1 if self._transform.is_group else matrix.shape[1]
+        order = torch.rand(shape, generator=randomness.generator(seed), device="cpu").argsort(0)
+        moved = matrix[self.tokens].take_along_dim(order.to(matrix.device), 0)
+        return matrix.index_copy(0, self.tokens.to(matrix.device), moved)
+
     def tokens_of_rows(self, count: int) -> list[int]:
         """The token of each row of a matrix, which may be in the `short_form`."""
         return list(range(count)) if count == self.size else self.tokens.tolist()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from grokmetrics._support.modules import batches
 from grokmetrics.diagnosis._findings import Attention, Diagnosis
@@ -24,18 +24,19 @@ def attention_findings(
     examples = sampled(task.test, _EXAMPLES)
     patterns, unknown = patterns_of(readout.model, next(batches(readout.model, examples.inputs)))
     notes = []
-    if unknown or (not patterns and _names_an_attention(readout.model)):
+    if unknown:
         notes.append(
-            f"{'Some' if patterns else 'Its'} attention is left out, since it is in none of the "
-            f"known forms: {KNOWN_FORMS}."
+            f"{'Some' if patterns else 'What looks like'} attention is left out, since it is in "
+            f"none of the known forms: {KNOWN_FORMS}."
         )
-    if not patterns:
-        return {"left_out": notes}
+    elif not patterns:
+        return {}
 
     parts: dict[str, tuple[Site, int | None]] = {}
     for layer, pattern in enumerate(patterns):
+        heads = range(pattern.shape[1]) if pattern.shape[1] > 1 else ()
         parts[str(Heads(layer))] = Heads(layer), None
-        parts |= {f"head {layer}.{head}": (Heads(layer), head) for head in range(pattern.shape[1])}
+        parts |= {f"head {layer}.{head}": (Heads(layer), head) for head in heads}
     for each in neurons:
         everywhere = Activations(each.name, of=each.of, call=each.call)
         parts[f"the neurons {whereabouts(each)}"] = everywhere, None
@@ -61,7 +62,8 @@ def _where_it_looks(pattern: Tensor, layers: Layers, operands: dict[int, str]) -
     mean, (queries, keys) = pattern.float().mean(0).cpu(), pattern.shape[2:]
     is_placed = queries == 1 or (layers.position is not None and queries == layers.length)
     shares = mean[:, layers.position if queries > 1 else 0] if is_placed else mean.mean(1)
-    names = operands if keys == layers.length else {}
+    # Keys that are the same for every example, as a decoder's empty memory is, hold no operand.
+    names = operands if keys == layers.length and (pattern != pattern[:1]).any() else {}
     return Attention(
         shares.numpy(), [names.get(k, f"position {k}") for k in range(keys)], is_placed
     )
@@ -74,8 +76,3 @@ def _operand_positions(task: Task, layers: Layers) -> dict[int, str]:
     plain, *changed = task.layout.inputs(torch.tensor([[0, 0], [1, 0], [0, 1]], device="cpu"))
     places = [layers.positions_of(plain, each) for each in changed]
     return {own[0]: name for own, name in zip(places, "ab", strict=True) if len(own) == 1}
-
-
-def _names_an_attention(model: nn.Module) -> bool:
-    names = (f"{name} {type(module).__name__}".lower() for name, module in model.named_modules())
-    return any("attention" in name or "attn" in name for name in names)

@@ -14,13 +14,18 @@ from grokmetrics.tasks import Task
 _MOST_SITES, _EXAMPLES = 48, 2048
 
 
-def neuron_findings(model: nn.Module, task: Task, sites: list[Activations]) -> dict[str, Any]:
+def neuron_findings(
+    model: nn.Module, task: Task, layers: Layers, sites: list[Activations]
+) -> dict[str, Any]:
     if not sites:
-        return {
-            "left_out": ["Neurons are left out: no module shows them. Make the activation one."]
-        }
+        note = "Neurons are left out: no module is an activation, and no nn.Linear reads one."
+        return {"left_out": [note]}
+    notes = ["No one position gives the answer, so a neuron counts once for each position."] * any(
+        layers.is_a_whole_sequence(site) for site in sites
+    )
     if task.has_group:
-        return {"layers": dict(zip(sites, clustered_neurons(model, task, sites), strict=True))}
+        clustered = clustered_neurons(model, task, sites)
+        return {"layers": dict(zip(sites, clustered, strict=True)), "left_out": notes}
     varies: dict[Activations, Tensor] = {}
 
     def take(site: Activations, values: Tensor) -> None:
@@ -29,7 +34,8 @@ def neuron_findings(model: nn.Module, task: Task, sites: list[Activations]) -> d
     watch(
         model, sampled(task.train, _EXAMPLES).inputs, {each: partial(take, each) for each in sites}
     )
-    return {"live_neurons": {site: each.cpu().numpy() for site, each in varies.items()}}
+    live = {site: each.cpu().numpy() for site, each in varies.items()}
+    return {"live_neurons": live, "left_out": notes}
 
 
 def probe_findings(

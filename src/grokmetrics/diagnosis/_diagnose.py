@@ -95,7 +95,7 @@ def _examined(
     layers = Layers(model, task)
     neurons = neuron_sites(model, task, layers)
     yield attention_findings(readout, task, layers, neurons, scored)
-    yield neuron_findings(model, task, neurons)
+    yield neuron_findings(model, task, layers, neurons)
     objective = readout.objective
     if is_held_out and (
         objective.is_regression or objective.classes(task.test.labels)[0].numel() == 1

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,24 +19,22 @@ _NONLINEAR = re.compile(
 
 
 def neuron_sites(model: nn.Module, task: Task, layers: Layers) -> list[Activations]:
-    """The activation modules, or else the linear layers that read an activation function."""
+    """For each layer of neurons: its activation module, or the linear layer that reads it."""
     modules = dict(model.named_modules())
-    sites = [
+    activations = [
         site
         for site in layers.sites
         if _NONLINEAR.search(type(modules[site.name]).__name__.lower())
         or site.name.endswith("hook_post")
     ]
-    if sites:
-        return sites
     linear = {
         replace(site, of="input"): layer
         for site in layers.sites
         if isinstance(layer := modules[site.name], nn.Linear)
     }
-    # Failing that, as with a square written by hand, those that narrow what the one before widened.
+    # Failing both, as with a square written by hand, those that narrow what the one before widened.
     pairs = zip(linear.values(), list(linear.items())[1:], strict=False)
-    return _after_a_nonlinearity(model, task, list(linear)) or [
+    return _one_for_each_layer(model, task, activations, list(linear)) or [
         site
         for before, (site, layer) in pairs
         if before.out_features == layer.in_features > layer.out_features and site.position is None
@@ -47,22 +46,41 @@ def whereabouts(site: Activations) -> str:
     return f'{"before" if site.of == "input" else "in"} "{replace(site, of="output")}"'
 
 
-def _after_a_nonlinearity(
-    model: nn.Module, task: Task, sites: list[Activations]
+def _one_for_each_layer(
+    model: nn.Module, task: Task, activations: list[Activations], readers: list[Activations]
 ) -> list[Activations]:
-    latest, found = [torch.empty(0)], []
+    """A gated layer's neurons are the product, and not the gate that its module shows."""
+    latest, is_gated, has_module = torch.empty(0), False, False
+    found: list[Activations] = []
 
-    def remember(name: str, function: object, /, *args: object, **kwargs: object) -> object:
-        result = function(*args, **kwargs)  # type: ignore[operator]
+    def follow(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        nonlocal latest, is_gated, has_module
+        result = function(*args, **kwargs)
         if name in (*NONLINEARITIES, "tanh", "square"):
-            latest[0] = result
+            latest, is_gated, has_module = result, False, False
+        elif name in ("mul", "rmul") and any(each is latest for each in args):
+            latest, is_gated = result, True
         return result
 
-    def take(site: Activations, values: Tensor) -> None:
-        if values.shape == latest[0].shape and torch.equal(values, latest[0]):
+    def see(site: Activations, values: Tensor) -> None:
+        nonlocal latest, is_gated, has_module
+        if site.of == "output":
             found.append(site)
+            latest, is_gated, has_module = (
+                (latest if _equal(values, latest) else values),
+                False,
+                True,
+            )
+        elif _equal(values, latest) and (is_gated or not has_module):
+            found[len(found) - has_module :] = [site]
+            latest = torch.empty(0)
 
-    whole = {replace(site, position=None, batch_axis=0): partial(take, site) for site in sites}
-    with Interceptor(remember):
+    sites = (*activations, *readers)
+    whole = {replace(site, position=None, batch_axis=0): partial(see, site) for site in sites}
+    with Interceptor(follow):
         watch(model, task.train.inputs[:2], whole)
     return found
+
+
+def _equal(values: Tensor, others: Tensor) -> bool:
+    return values.shape == others.shape and torch.equal(values, others)

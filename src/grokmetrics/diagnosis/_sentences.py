@@ -53,7 +53,7 @@ def _tables(found: Diagnosis) -> str:
     value, chance = found.concentration
     return (
         f"{text}, where the power has a concentration of {value:.2f}{found.basis.order_phrase} "
-        f"(with the rows shuffled: {chance:.2f})."
+        f"(when shuffled: {chance:.2f})."
     )
 
 
@@ -150,8 +150,10 @@ def _needed_parts(found: Diagnosis) -> str:
         n: v for n, v in found.silenced.items() if is_necessary(v, intact.accuracy, found.chance)
     }
     spare = [accuracy for name, accuracy in found.silenced.items() if name not in needed]
+    tried, least = f"of the {len(found.silenced)} parts tried", f"{min(spare, default=0):.0%}"
+    least = f"at least {least}" if least != "100%" else least
     if not needed:
-        return f"Without any one head or block, its {split} accuracy is {min(spare):.0%} or more."
+        return f"Without any one {tried}, its {split} accuracy is {least}."
     # Whole blocks first, so that a long list of heads cannot crowd them out.
     names = sorted(needed, key=lambda name: name.startswith("head"))
     first, *others = names
@@ -159,7 +161,7 @@ def _needed_parts(found: Diagnosis) -> str:
         f"{first} ({split} accuracy falls to {needed[first]:.0%})",
         *(f"{name} ({needed[name]:.0%})" for name in others),
     ]
-    rest = f" Without any other head or block, it is {min(spare):.0%} or more." if spare else ""
+    rest = f" Without any other {tried}, it is {least}." if spare else ""
     return f"It cannot do without {_listed(figures, most=8)}.{rest}"
 
 
@@ -225,7 +227,7 @@ def _span(values: np.ndarray, form: str) -> str:
 def _ends(clauses: list[str]) -> list[str]:
     if len(clauses) <= _MOST_LAYERS:
         return clauses
-    return [clauses[0], f"then {len(clauses) - 3} more layers", *clauses[-2:]]
+    return [clauses[0], f"then {len(clauses) - 3} more", *clauses[-2:]]
 
 
 def _listed(things: Iterable[object], most: int = 12) -> str:

@@ -36,7 +36,7 @@ def attention(model: nn.Module, inputs: Array, *, batch_size: int = BATCH_SIZE) 
         if unknown or not patterns:
             raise ValueError(
                 f"model runs {len(patterns)} attentions of a known form, and {unknown} that may be "
-                f"of another. The known forms are {KNOWN_FORMS}. Read any other with Activations."
+                f"of another. The known forms are {KNOWN_FORMS}. Write yours in one of those."
             )
         pieces.append(patterns)
     return [torch.cat(layer) for layer in zip(*pieces, strict=True)]

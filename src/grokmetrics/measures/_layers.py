@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from statistics import mode
 
 import torch
 from torch import Tensor, nn
@@ -40,7 +41,8 @@ class Layers:
         sequences = (
             [] if example.is_floating_point() else [s for s in shapes if len(shapes[s]) == 2]
         )
-        self.length = shapes[sequences[0]][0] if sequences else None
+        # Not the first layer's, since a model may add tokens of its own.
+        self.length = mode(shapes[site][0] for site in sequences) if sequences else None
         self._sequences = [site for site in sequences if shapes[site][0] == self.length]
         self.position = self._position_read(Readout(model, task.objective), example, task.position)
         self.sites = [self._at_position(site, shape) for site, shape in shapes.items()]
@@ -54,6 +56,9 @@ class Layers:
         if (found := _by_example(site, few, more)) is None:
             raise ValueError(f"{site} has shape {tuple(few)} for 2 examples, and no axis for them.")
         return self._at_position(*found)
+
+    def is_a_whole_sequence(self, site: Activations) -> bool:
+        return replace(site, of="output") in self._sequences
 
     def positions_of(self, inputs: Tensor, changed: Tensor) -> list[int]:
         """Where two inputs first differ inside a model, which may add tokens of its own."""

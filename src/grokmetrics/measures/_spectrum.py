@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from grokmetrics._support import checks, randomness
+from grokmetrics._support import checks
 from grokmetrics._support.tensors import Array, as_tensor, float64
 from grokmetrics.bases import Basis, BasisLike, as_basis, basis_of_rows
 from grokmetrics.measures._chance import chance_top_share
@@ -92,6 +92,7 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
     It is the total variation `sum of |share of power - share of dimensions| / 2` over the
     components: 0 for an even spread, and near 1 when a few small components hold everything.
     Chance is what the same rows score when shuffled, as correlated columns are uneven in any order.
+    Among coordinates, each column is shuffled by itself.
 
     Returns:
         A `Concentration`. Its value is NaN for a constant or non-finite matrix.
@@ -104,12 +105,8 @@ def concentration(matrix: Array, *, basis: BasisLike = "plain") -> Concentration
     value = basis.unevenness(basis.varying_power(rows)).item()
     # Many entries make a shuffle's value steady, so a large matrix needs few.
     draws = min(max(2**19 // rows.numel(), 2), 64)
-    orders = [
-        randomness.sample(len(basis.tokens), len(basis.tokens), seed) for seed in range(draws)
-    ]
-    shuffles = torch.arange(len(rows), device="cpu").repeat(draws, 1)
-    shuffles[:, basis.tokens] = basis.tokens[torch.stack(orders)]
-    return Concentration(value, basis.unevenness(basis.varying_power(rows[shuffles])).mean().item())
+    shuffles = torch.stack([basis.shuffled(rows, seed) for seed in range(draws)])
+    return Concentration(value, basis.unevenness(basis.varying_power(shuffles)).mean().item())
 
 
 def top_frequencies(matrix: Array, k: int, *, basis: BasisLike = "plain") -> list[int]:

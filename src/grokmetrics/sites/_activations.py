@@ -68,7 +68,8 @@ class Activations(Passage):
                 return values
             whole = values.movedim(self.batch_axis, 0)
             if self.position is None:
-                return edit(whole).movedim(0, self.batch_axis)
+                changed = edit(whole)
+                return values if changed is whole else changed.movedim(0, self.batch_axis)
             part = self._at_position(whole)
             changed = edit(part.clone())  # as a copy, since an edit may work in place
             if (

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from grokmetrics.sites._site import Edit
 
@@ -22,12 +23,14 @@ def form_of(name: str, examples: int, args: Any, kwargs: Any) -> Form | None:
     first = args[0] if args else kwargs.get("query", kwargs.get("input"))
     if name == "multi_head_attention_forward":
         return _torchs_own if first.ndim == 3 and first.shape[1] == examples else None
-    if first.ndim != 4 or len(first) != examples:
+    if first.ndim not in (3, 4) or len(first) != examples:
         return None
     if name == "scaled_dot_product_attention":
-        return _fused
+        return _fused if first.ndim == 4 else None
     axis = args[1] if len(args) > 1 else kwargs.get("dim", kwargs.get("axis"))
-    return _own_softmax if axis in (-1, 3) and first.shape[2] in (1, first.shape[3]) else None
+    queries, keys = first.shape[-2:]
+    is_square = queries == keys or (queries == 1 and first.ndim == 4)
+    return _own_softmax if axis in (-1, first.ndim - 1) and is_square else None
 
 
 def could_be_attention(name: str, args: Any, kwargs: Any) -> bool:
@@ -38,8 +41,17 @@ def could_be_attention(name: str, args: Any, kwargs: Any) -> bool:
     return len(lengths) > 2 or len(set(lengths)) < len(lengths)
 
 
+def could_be_scores(name: str, args: Any, result: Any) -> bool:
+    """Whether this call multiplied two batches of matrices into squares."""
+    if name not in ("matmul", "bmm", "baddbmm", "einsum") or result.ndim < 3:
+        return False
+    factors = [each for each in tree_leaves(args) if isinstance(each, Tensor) and each.ndim > 2]
+    return len(factors) > 1 and len(set(result.shape[1:])) < result.ndim - 1
+
+
 def _own_softmax(edit: Edit, function: Any, /, *args: Any, **kwargs: Any) -> Tensor:
-    return edit(function(*args, **kwargs))
+    pattern = function(*args, **kwargs)
+    return edit(pattern) if pattern.ndim == 4 else edit(pattern[:, None])[:, 0]
 
 
 def _fused(

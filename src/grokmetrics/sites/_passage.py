@@ -40,7 +40,8 @@ class Passage(Site):
             # As copies, since a later layer may work in place.
             if len(seen := self.visits(model, batch, Tensor.clone)) > 1:
                 raise ValueError(
-                    f"{self} ran {len(seen)} times in a forward pass. Say which with call=0, 1, ..."
+                    f"{self} ran {len(seen)} times in a forward pass. Say which, as in "
+                    "Activations(name, call=0)."
                 )
             yield seen.pop()
 

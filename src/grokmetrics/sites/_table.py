@@ -1,5 +1,6 @@
 """Where a model keeps its residues."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -132,7 +133,7 @@ class EmbeddingTable(Site):
             name = resolve(wanted, tensors, "parameter")
             owner = None
             if isinstance(model, nn.Module):
-                owner = dict(model.named_modules(remove_duplicate=False))[name.rpartition(".")[0]]
+                owner = functools.reduce(getattr, name.split(".")[:-1], model)
             axis = self._axis_of(name, tuple(tensors[name].shape), isinstance(owner, nn.Embedding))
             blocks += [Block(name, tensors[name], axis, rows) for rows in self._rows]
         return blocks

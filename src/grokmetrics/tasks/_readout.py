@@ -139,6 +139,11 @@ class Readout:
         return outputs.reshape(-1, *[1] * self._form.end_in_a_spare_axis), labels.flatten()
 
     def _form_of(self, returned: Tensor, inputs: Tensor) -> _Form:
+        if returned.ndim == 3 and len(returned) != len(inputs) == returned.shape[1]:
+            raise ValueError(
+                f"The logits have shape {tuple(returned.shape)}, for {len(inputs)} examples. Put "
+                "the examples first: have the model return logits.transpose(0, 1), or logits[-1]."
+            )
         objective = self.objective
         labels, position = (len(inputs), *objective.label_shape), objective.position
         if not objective.needs_positions and (
@@ -169,8 +174,13 @@ class Readout:
 
 
 def _has_positions(values: Tensor, inputs: Tensor) -> bool:
-    """Whether a model's outputs have an entry for each position of the inputs."""
-    return values.ndim > 2 and inputs.ndim > 1 and values.shape[1] == inputs.shape[1]
+    """Whether axis 1 runs over positions. A model may add tokens, or return only the last."""
+    if values.ndim < 3 or inputs.ndim < 2:
+        return False
+    is_of_tokens = values.ndim == 3 and not inputs.is_floating_point()
+    return values.shape[1] == inputs.shape[1] or (
+        is_of_tokens and values.shape[2] != inputs.shape[1]
+    )
 
 
 def aligned_labels(model: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
