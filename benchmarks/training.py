@@ -85,7 +85,7 @@ def transformer() -> None:
             own()
             torch.backends.mkldnn.enabled = True
 
-        plain, fast, unaided = (each / 10 for each in seconds(theirs, own, stock))
+        plain, fast, unaided = (each / 10 for each in seconds(theirs, own, stock, rounds=15))
         speedup(f"`Transformer`, p={p}, batch {batch:,}, against torch's encoder", plain, fast)
         speedup("… without oneDNN", plain, unaided)
 

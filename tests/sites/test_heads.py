@@ -137,8 +137,12 @@ def test_another_form_is_named_and_not_guessed(make):
     assert any("attention is left out" in each for each in found.left_out)
     with pytest.raises(ValueError, match="known forms"):
         measures.attention(make(), task.test.inputs)
+
+
+@pytest.mark.parametrize(("make", "layer"), [(Folded, 0), (WithoutSoftmax, 0), (SeparateHeads, 2)])
+def test_heads_that_are_not_there_are_an_error(make, layer):
     with pytest.raises(ValueError, match="known forms"):
-        gm.Heads(0).read(make(), task.test.inputs)
+        gm.ablate(make(), gm.Heads(layer), keep=[])(TOKENS[:, :2] % 11)
 
 
 def test_a_softmax_over_classes_is_no_attention():
