@@ -38,8 +38,8 @@ def run(command, folder, **environment):
         ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
         ("parity.py --steps 32", None, "No input is key", "parity.png"),
-        ("regression.py --steps 20", None, "squared error", "regression.png"),
-        ("neurons.py --steps 1", None, "neurons", "neurons.png"),
+        ("regression.py --steps 20", None, "the mean would give", "regression.png"),
+        ("neurons.py --steps 1", None, "Neurons with", "neurons.png"),
         ("lens.py --steps 1", "transformer_lens", "drop [", None),
     ],
 )
