@@ -119,8 +119,12 @@ def test_some_of_the_pairs_give_the_same_components(part):
         *(functools.partial(gm.group_task, each) for each in ("S4", "A5", "D10")),
     ],
 )
-def test_some_of_the_pairs_give_any_groups_basis(make, part):
+@pytest.mark.parametrize("is_relabeled", [False, True])
+def test_some_of_the_pairs_give_any_groups_basis(make, part, is_relabeled):
     whole = make()
+    if is_relabeled:
+        names = torch.randperm(whole.modulus)
+        whole = gm.Task(*((names[x], names[y]) for x, y in (whole.train, whole.test)))
     task = part(whole)
     assert task.basis.splits_like(whole.basis)
     assert task.basis.of("second").splits_like(whole.basis.of("second"))

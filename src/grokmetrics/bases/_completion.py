@@ -32,7 +32,9 @@ def latin_square(answers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (columns, rows, table, answers),
         (rows, columns, table.T, answers.T),
     ):
-        unused = (given < 0).all(0).nonzero()[:, 0]
+        is_unused = (given < 0).all(0)
+        # Of several, the one that the other operand has in the group, as zero is no divisor.
+        unused = (is_unused & others if is_unused.sum() > 1 else is_unused).nonzero()[:, 0]
         if len(unused) == 1 and lines.sum() == len(values) - 1 and (square >= 0).all():
             view[others, unused] = sum(range(len(values))) - view[others][:, lines].sum(1)
             lines[unused] = True
