@@ -115,6 +115,11 @@ class Finished(Exception):
     """Nothing is scored after a run has generalized, so the rest is not paid for."""
 
 
+def finish(row: dict) -> None:
+    if row.get("test_accuracy", 0) >= 0.99:
+        raise Finished
+
+
 def run(
     *, lr, beta2, batch_size, schedule, steps, seed, weight_decay=0, l2=0, held_share=None, **what
 ) -> gm.History:
@@ -133,10 +138,6 @@ def run(
     elif schedule == "cosine":
         scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps, lr / 10)
 
-    def finish(row: dict) -> None:
-        if row.get("test_accuracy", 0) >= 0.99:
-            raise Finished
-
     tracker = gm.Tracker(model, every=50, loggers=[finish])
     options = {"batch_size": batch_size, "seed": seed, "scheduler": scheduler, "tracker": tracker}
     loss = "mse" if what["family"] == "digits" else "cross_entropy"
@@ -154,15 +155,21 @@ def run(
     return history
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("results/corpus"))
+def main(description, run, settings, *, out: str, runs: int, version: str | None = None) -> None:
+    """The command line of any script that trains both parts of a corpus."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--part", choices=SIZES, nargs="+", default=list(SIZES))
-    parser.add_argument("--runs", type=int, default=275, help="in each part")
+    parser.add_argument("--runs", type=int, default=runs, help="in each part")
     parser.add_argument("--steps", type=int, default=BUDGET)
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     for part in options.part:
         wanted = [each | {"steps": options.steps} for each in settings(part, options.runs)]
-        results = gm.sweep(run, wanted, directory=options.out / part, workers=options.workers)
+        folder = options.out / part
+        results = gm.sweep(run, wanted, directory=folder, workers=options.workers, version=version)
         print(f"{part}: {len(results)} runs")
+
+
+if __name__ == "__main__":
+    main(__doc__, run, settings, out="results/corpus", runs=275)

@@ -3,13 +3,11 @@
 The two parts share no modulus and no width. A larger `--runs` adds to the runs that a folder has.
 """
 
-import argparse
 import contextlib
 import random
-from pathlib import Path
 
 import torch
-from train_corpus import BUDGET, Finished
+from train_corpus import Finished, finish, main
 
 import grokmetrics as gm
 
@@ -78,10 +76,6 @@ def run(
         model.parameters(), lr, (0.9, 0.98), 1e-8, weight_decay, fused=True
     )
 
-    def finish(row: dict) -> None:
-        if row.get("test_accuracy", 0) >= 0.99:
-            raise Finished
-
     measures = {"signals": lambda model: signals(model, task)}
     tracker = gm.Tracker(model, every=50, measures=measures, loggers=[finish])
     options = {"batch_size": batch_size, "seed": seed, "tracker": tracker, "progress": False}
@@ -91,15 +85,5 @@ def run(
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("results/transformers"))
-    parser.add_argument("--part", choices=SIZES, nargs="+", default=list(SIZES))
-    parser.add_argument("--runs", type=int, default=300, help="in each part")
-    parser.add_argument("--steps", type=int, default=BUDGET)
-    parser.add_argument("--workers", type=int)
-    options = parser.parse_args()
-    for part in options.part:
-        wanted = [each | {"steps": options.steps} for each in settings(part, options.runs)]
-        folder = options.out / part
-        results = gm.sweep(run, wanted, directory=folder, workers=options.workers, version="1")
-        print(f"{part}: {len(results)} runs")
+    # Raise the version whenever a run would come out otherwise, or old runs will be reused.
+    main(__doc__, run, settings, out="results/transformers", runs=300, version="1")
