@@ -1,5 +1,6 @@
 """Where the answer's position looks, and which heads and blocks the network cannot do without."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -32,24 +33,29 @@ def attention_findings(
     elif not patterns:
         return {}
 
-    parts: dict[str, tuple[Site, int | None]] = {}
-    for layer, pattern in enumerate(patterns):
-        heads = range(pattern.shape[1]) if pattern.shape[1] > 1 else ()
-        parts[str(Heads(layer))] = Heads(layer), None
-        parts |= {f"head {layer}.{head}": (Heads(layer), head) for head in heads}
-    for each in neurons:
-        everywhere = Activations(each.name, of=each.of, call=each.call)
-        parts[f"the neurons {whereabouts(each)}"] = everywhere, None
-    if found.verdict in NO_RULE:  # only there has it something to lose
-        examples = sampled(task.train, _EXAMPLES)
     silenced = {}
-    for name, (site, head) in parts.items() if found.verdict != "does not fit" else ():
-        if not readout.objective.is_regression:
+    if found.verdict != "does not fit" and not readout.objective.is_regression:
+        if found.verdict in NO_RULE:  # only there has it something to lose
+            examples = sampled(task.train, _EXAMPLES)
+        for name, site, head in _parts(patterns, neurons):
             with site.patched(readout.model, partial(_without, head)):
                 silenced[name] = accuracy_of(readout, *examples)
     operands = _operand_positions(task, layers)
     looks = [_where_it_looks(pattern, layers, operands) for pattern in patterns]
     return {"attention": looks, "silenced": silenced, "left_out": notes}
+
+
+def _parts(
+    patterns: list[Tensor], neurons: list[Activations]
+) -> Iterator[tuple[str, Site, int | None]]:
+    """What can be silenced: its name, its site, and its head if it is not the whole site."""
+    for layer, pattern in enumerate(patterns):
+        yield str(Heads(layer)), Heads(layer), None
+        if pattern.shape[1] > 1:
+            yield from ((f"head {layer}.{n}", Heads(layer), n) for n in range(pattern.shape[1]))
+    for each in neurons:
+        everywhere = Activations(each.name, of=each.of, call=each.call)
+        yield f"the neurons {whereabouts(each)}", everywhere, None
 
 
 def _without(head: int | None, values: Tensor) -> Tensor:
