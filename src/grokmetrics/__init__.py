@@ -18,7 +18,7 @@ from grokmetrics.analysis import (
 )
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis import Diagnosis, diagnose
-from grokmetrics.history import History, Run
+from grokmetrics.history import Ending, History, Run
 from grokmetrics.measures import (
     EmbeddingTable,
     ablate,
@@ -68,6 +68,7 @@ __all__ = [
     "Diagnosis",
     "EmbeddingMLP",
     "EmbeddingTable",
+    "Ending",
     "Examples",
     "Grokfast",
     "Heads",

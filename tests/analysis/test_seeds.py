@@ -90,3 +90,20 @@ def test_time_can_be_any_column():
 
     assert gm.compare_times(runs(3), runs(1)).ratio == pytest.approx(1)
     assert gm.compare_times(runs(3), runs(1), clock="seconds").ratio == pytest.approx(3)
+
+
+def test_the_note_on_too_few_seeds_agrees_with_their_number():
+    summary = gm.summarize_times(timed([3000, 3100, 3200, 3300]) + timed([np.inf] * 6, 2500))
+    assert summary.note.endswith("only 4 of these 10 ran until the first generalized")
+
+
+def test_a_comparisons_words_interval_and_p_value_agree_where_steps_tie():
+    draw, verdicts = np.random.default_rng(0), set()
+    for _ in range(25):
+        first, second = (timed(draw.normal(mean, 70, 7).round(-2)) for mean in (1000, 1090))
+        found = gm.compare_times(first, second)
+        is_clear = "not clearly" not in str(found)
+        assert is_clear == (found.p_value <= 0.05)
+        assert found.high <= 1 if is_clear else found.low <= 1 <= found.high
+        verdicts.add((is_clear, found.high == 1))
+    assert verdicts >= {(True, True), (False, False)}

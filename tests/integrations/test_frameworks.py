@@ -328,6 +328,7 @@ def test_stopping_rule(framework, stop_early, last, tmp_path):
         trainer.add_callback(huggingface.TrackerCallback(tracker, trainer, stop_early=stop_early))
         trainer.train()
     assert tracker.history.steps[-1] == last
+    assert tracker.history.ending == ("budget spent" if last == 24 else "hopeless", 24)
 
 
 def followed(module, folder, steps=12, every=5, ckpt_path=None, options=None, **trainer_options):

@@ -2,15 +2,19 @@
 
 from grokmetrics.history._columns import Floats, Steps, flattened
 from grokmetrics.history._conditions import conditions, one_condition, varied
+from grokmetrics.history._ending import REASONS, Ending, Reason
 from grokmetrics.history._history import History
 from grokmetrics.history._log_file import LogFile
 from grokmetrics.history._names import meaning, quantity, standard_names
 from grokmetrics.history._runs import Run, Runs, named_runs
 
 __all__ = [
+    "REASONS",
+    "Ending",
     "Floats",
     "History",
     "LogFile",
+    "Reason",
     "Run",
     "Runs",
     "Steps",

@@ -4,6 +4,7 @@ import logging
 from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +23,7 @@ from grokmetrics.history._columns import (
     Steps,
     as_floats,
 )
+from grokmetrics.history._ending import Ending, as_cell, split_off
 from grokmetrics.history._names import STANDARD
 from grokmetrics.history._table import TableBuilder
 
@@ -38,8 +40,10 @@ class History:
 
     Args:
         rows: Mappings with a "step", in any order. Rows of one step are merged.
+        ending: Why the run ended, if it has.
 
     Attributes:
+        ending: The `Ending`, or None if the run goes on or did not say. A later row clears it.
         notes: Sentences on how a log was read, such as what stands for a step that it lacks.
 
     Examples:
@@ -52,13 +56,17 @@ class History:
           norm  9 -> 9  (1 of 2 rows)
     """
 
-    def __init__(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
+    ending: Ending | None = None
+
+    def __init__(
+        self, rows: Iterable[Mapping[str, Any]] = (), ending: Ending | None = None
+    ) -> None:
         builder = TableBuilder()
         builder.add_rows(map(_with_step, rows))
         if (table := builder.table()).numbers:
-            self._fill(*by_step(table, "step", may_have_resumed=False), {}, [])
+            self._fill(*by_step(table, "step", may_have_resumed=False), {}, [], ending)
         else:
-            self._fill(np.empty(0, np.int64), {}, {}, [])
+            self._fill(np.empty(0, np.int64), {}, {}, [], ending)
 
     def _fill(
         self,
@@ -66,7 +74,10 @@ class History:
         columns: Mapping[str, Series],
         aliases: Mapping[str, Alias],
         notes: Iterable[str],
+        ending: Ending | None,
     ) -> Self:
+        if ending is not None:
+            self.ending = Ending(*ending)
         self._steps, self.notes = array("q", steps.astype(np.int64).tobytes()), list(notes)
         self._given_aliases = dict(aliases)
         self._known_aliases: dict[str, Alias] | None = None
@@ -168,6 +179,8 @@ class History:
                 )
         if not self._steps or step > self._steps[-1]:
             self._steps.append(step)
+            if self.ending is not None:
+                self.ending = None
         self._known_aliases = None
         for name, cell in cells.items():
             if name not in self._columns:
@@ -187,7 +200,8 @@ class History:
         aliases = {
             n: each for n, each in self._aliases.items() if each.column in columns
         } | self._given_aliases
-        return History()._fill(steps, columns, aliases, self.notes)  # noqa: SLF001  (its own class)
+        ending = self.ending if step >= self.last_step else None
+        return History()._fill(steps, columns, aliases, self.notes, ending)  # noqa: SLF001
 
     def row(self, index: int) -> dict[str, Any]:
         """One row, by position: `row(-1)` is the last."""
@@ -238,6 +252,8 @@ class History:
             if standard != name:
                 summary += f"  (read as {standard})"
             lines.append(f"  {name:{width}}  {summary}")
+        if self.ending is not None and self.ending.reason != "budget spent":
+            lines[0] += f" of {self.ending.budget:,} ({self.ending.reason})"
         return "\n".join([*lines, *self.notes])
 
     def to_pandas(self) -> "pd.DataFrame":
@@ -250,7 +266,10 @@ class History:
 
     def save(self, path: PathLike) -> None:
         """Writes a .csv or .jsonl file without loss, replacing any old one in a single move."""
-        _writing.write(path, self.columns, self)
+        cell = as_cell(self.ending)
+        last = [self.row(-1) | cell] if self else []
+        rows = chain(islice(self, len(self) - len(last)), last)
+        _writing.write(path, [*self.columns, *cell], rows)
 
     @classmethod
     def load(
@@ -277,10 +296,11 @@ class History:
         Raises:
             ValueError: If the file is damaged or ambiguous. The message names the cause.
         """
-        contents = _reading.read(Path(path), columns or {}, percent)
-        for note in contents.notes:
+        steps, found, aliases, notes = _reading.read(Path(path), columns or {}, percent)
+        for note in notes:
             logging.getLogger("grokmetrics").warning("%s: %s", path, note)
-        return cls()._fill(*contents)  # noqa: SLF001  (its own class)
+        ending, found = split_off(found, int(steps.max(initial=0)))
+        return cls()._fill(steps, found, aliases, notes, ending)  # noqa: SLF001  (its own class)
 
 
 def _with_step(row: Mapping[str, Any]) -> Mapping[str, Any]:

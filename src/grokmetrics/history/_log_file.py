@@ -7,6 +7,7 @@ from pathlib import Path
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.tensors import is_writer
 from grokmetrics.history import _writing
+from grokmetrics.history._ending import as_cell
 from grokmetrics.history._history import History
 
 
@@ -80,7 +81,8 @@ class LogFile:
             self.update(self._unwritten)
 
     def _write(self, history: History) -> None:
-        columns, last = history.columns, history.row(-1)
+        ending = as_cell(history.ending)
+        columns, last = [*history.columns, *ending], history.row(-1) | ending
         line = _writing.encode([last], columns, self._as_csv)
         is_current, self._columns = columns == self._columns, None  # stale if the write fails
         if is_current and self.path.exists():

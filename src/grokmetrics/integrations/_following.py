@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from grokmetrics.history import standard_names
+from grokmetrics.history import Ending, standard_names
 from grokmetrics.tracking import Tracker
 
 
@@ -27,6 +27,12 @@ class Follower:
     def add(self, step: int, metrics: Mapping[str, Any]) -> None:
         self.tracker.add(step, **self._named(metrics))
         self._keep_names(metrics)
+
+    def end(self, advised: Ending | None, step: int, budget: int | None) -> None:
+        """Short of its budget and unadvised, a run was stopped by something else."""
+        is_spent = budget is not None and step >= budget
+        own = Ending("budget spent" if is_spent else "interrupted", budget or step)
+        self.tracker.end(*advised or own)
 
     def _named(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
         """By their standard names, less those that a measure gives: one column, one quantity."""

@@ -7,9 +7,10 @@ from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics.analysis import Criterion
+from grokmetrics.history import Ending
 from grokmetrics.integrations._following import Follower
 from grokmetrics.tracking import Tracker
-from grokmetrics.training import should_stop
+from grokmetrics.training import advised_ending
 
 with checks.needs_extra("transformers"):
     from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
@@ -48,6 +49,7 @@ class TrackerCallback(TrainerCallback):
         self._is_on_trainers_model = tracker.model is trainer.model
         self._watch_optimizer, self._stop_early = watch_optimizer, stop_early
         self._saved_rows: list[dict[str, Any]] | None = None  # None outside of training
+        self._ending: Ending | None = None
 
     @override
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -62,7 +64,7 @@ class TrackerCallback(TrainerCallback):
         saved = state.stateful_callbacks.setdefault("grokmetrics", self.tracker.state_dict())
         if state.global_step:
             self.tracker.load_state_dict(saved)
-        self._saved_rows = saved["rows"]
+        self._saved_rows, self._ending = saved["rows"], None
         self._save_new_rows()
         if self._watch_optimizer:
             self.tracker.watch(kwargs["optimizer"])
@@ -76,9 +78,8 @@ class TrackerCallback(TrainerCallback):
             should_log = control.should_log
             self._trainer.log(numbers)
             control.should_log = should_log  # logging clears it, and the loss would go unlogged
-            if self._stop_early and should_stop(
-                self.tracker.history, state.max_steps, self._stop_early
-            ):
+            self._ending = advised_ending(self.tracker.history, state.max_steps, self._stop_early)
+            if self._ending is not None:
                 control.should_training_stop = True
                 control.should_save |= args.save_strategy == "steps"  # as at the last step
 
@@ -96,6 +97,7 @@ class TrackerCallback(TrainerCallback):
     @override
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._saved_rows = None  # a later evaluation may be of the best model, not the last
+        self._follower.end(self._ending, state.global_step, state.max_steps)
 
     def _is_wanted(self, name: str) -> bool:
         is_score = name.startswith("eval_") and not name.endswith(_TIMINGS)

@@ -10,9 +10,10 @@ from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics.analysis import Criterion
+from grokmetrics.history import Ending
 from grokmetrics.integrations._following import Follower
 from grokmetrics.tracking import Tracker
-from grokmetrics.training import should_stop
+from grokmetrics.training import advised_ending
 
 with checks.needs_extra("lightning"):
     if (
@@ -54,6 +55,7 @@ class TrackerCallback(Callback):
         self._step = self._global_step = 0  # Lightning's own counts every optimizer's updates
         self._seen: dict[str, Any] = {}
         self._restored: dict[str, Any] | None = None
+        self._ending: Ending | None = None
 
     @override
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
@@ -71,7 +73,7 @@ class TrackerCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if self._restored is not None or trainer.global_step != self._global_step:
             self._step = (self._restored or {}).get("step", trainer.global_step)
-        self._global_step = trainer.global_step
+        self._global_step, self._ending = trainer.global_step, None
         self._fresh_metrics(trainer)  # those of the sanity check are old now
         if self._watch_optimizer:
             self.tracker.watch(trainer.optimizers[0])
@@ -85,9 +87,12 @@ class TrackerCallback(Callback):
             for logger in trainer.loggers:
                 logger.log_metrics(numbers, step=self._step)
             if self._stop_early:
-                stop = should_stop(self.tracker.history, self._budget(trainer), self._stop_early)
+                history, budget = self.tracker.history, self._budget(trainer)
+                ending = advised_ending(history, budget, self._stop_early)
                 # Ranks log their own losses, and must not part ways.
-                trainer.should_stop |= trainer.strategy.reduce_boolean_decision(stop)
+                stop = trainer.strategy.reduce_boolean_decision(ending is not None)
+                trainer.should_stop |= stop
+                self._ending = ending if stop else None
 
     @override
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -112,10 +117,13 @@ class TrackerCallback(Callback):
     @override
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self._collect(trainer)
+        self._follower.end(self._ending, self._step, self._budget(trainer))
         self.tracker.hand_back()
 
     @override
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if trainer.state.fn == "fit":
+            self.tracker.end("interrupted")
         self.tracker.hand_back()
 
     @override
@@ -132,7 +140,7 @@ class TrackerCallback(Callback):
 
     def _budget(self, trainer: Trainer) -> int | None:
         last = trainer.estimated_stepping_batches
-        if trainer.max_steps > 0:
+        if trainer.max_steps > 0 and self._global_step:
             last = min(last, math.ceil(trainer.max_steps * self._step / self._global_step))
         return int(last) if 0 < last < 2**53 else None
 

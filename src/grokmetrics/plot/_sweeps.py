@@ -29,8 +29,9 @@ def time_to_grok(
 ) -> Axes:
     """The step of generalization against a setting, with the Kaplan-Meier median over seeds.
 
-    A run that ended first is an open triangle at its last step: its time lies somewhere above. Runs
-    that differ in any other setting get a line of their own. `threshold` is short for a criterion.
+    A run that ended first is an open triangle at its last step, or at its budget if it was given
+    up: its time lies somewhere above. Runs that differ in any other setting get a line of their
+    own. `threshold` is short for a criterion.
 
     Returns:
         The axes.
@@ -54,7 +55,7 @@ def time_to_grok(
         marks = [
             (x, t) for x, cell in zip(places, groups.values(), strict=True) for t in cell.times
         ]
-        censored += [(x, t.last_step, color) for x, t in marks if t.generalized is None]
+        censored += [(x, t.censored_at, color) for x, t in marks if t.generalized is None]
         if finished := [(x, t.generalized) for x, t in marks if t.generalized is not None]:
             ax.scatter([x for x, _ in finished], [y for _, y in finished], s=16, color=color)
     if censored:
@@ -81,7 +82,8 @@ def phase_diagram(
     """A cell for each pair of settings, colored and labeled by the median time to generalize.
 
     Where the median was not reached, a cell says "partial" if most runs are over halfway there,
-    "memo." if most only memorized, and else "no fit". `threshold` is short for a criterion.
+    "memo." if most only memorized, and else "no fit", or "stopped" if a run was given up as
+    hopeless before it could fit. `threshold` is short for a criterion.
 
     Returns:
         The axes.

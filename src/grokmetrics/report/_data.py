@@ -90,7 +90,7 @@ def _cell_data(key: Sequence[Any], cell: Any) -> dict[str, Any]:
         "at": [v if isinstance(v, int | float) and math.isfinite(v) else str(v) for v in key],
         "median": cell.median,
         "label": cell.label,
-        "times": [(each.generalized, each.last_step) for each in cell.times],
+        "times": [(each.generalized, each.censored_at) for each in cell.times],
     }
 
 

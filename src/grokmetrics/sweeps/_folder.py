@@ -26,14 +26,15 @@ def read_record(path: Path) -> dict[str, Any]:
         record = dict(json.loads(path.read_bytes()))
         if record["format"] == FORMAT:
             keys = ("function", "settings", "versions", "rows")
-            return {key: record[key] for key in keys} | {"files": record.get("files", {})}
+            later = {"files": record.get("files", {}), "ending": record.get("ending")}
+            return {key: record[key] for key in keys} | later
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
     raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
 
 
 def as_run(record: dict[str, Any]) -> Run:
-    return Run(record["settings"], History(record["rows"]), record["versions"])
+    return Run(record["settings"], History(record["rows"], record["ending"]), record["versions"])
 
 
 class Folder:
@@ -83,6 +84,7 @@ class Folder:
                 self._named_files.get(key_of(run.settings), {}), _files_in(run.settings)
             ),
             "rows": list(run.history),
+            "ending": run.history.ending,
         }
         with replacing(self._directory / f"run-{key_of(run.settings)}.json") as stream:
             stream.write(json.dumps(record).encode())

@@ -16,7 +16,7 @@ from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import Weights, evaluating, unwrap
 from grokmetrics._support.tensors import is_writer
-from grokmetrics.history import History, LogFile, flattened
+from grokmetrics.history import REASONS, Ending, History, LogFile, Reason, flattened
 from grokmetrics.measures import EmbeddingTable, Evaluation, weight_norm
 from grokmetrics.tracking._schedule import Schedule
 from grokmetrics.tracking._thinning import Thinning
@@ -97,9 +97,9 @@ class Tracker:
     def history(self) -> History:
         """The rows so far."""
         if os.getpid() == self._process and self._handed_back.exists():
-            rows = list(History.load(self._handed_back, percent=False))
+            theirs = History.load(self._handed_back, percent=False)
             self._handed_back.unlink()
-            self.load_state_dict({"rows": rows})
+            self.load_state_dict({"rows": list(theirs), "ending": theirs.ending})
         if self._file is not None:
             self._file.catch_up()
         return self._history
@@ -161,6 +161,20 @@ class Tracker:
         """Stores values at any step, and measures nothing."""
         self._store(step, values)
 
+    def end(self, reason: Reason, budget: int | None = None) -> None:
+        """Records why the run ended, in the history and its file. See `Ending`.
+
+        Args:
+            reason: The verdict of the `stopping_advice` that stopped it, or "interrupted".
+            budget: The step to which it was allowed to run. By default, its last.
+        """
+        checks.one_of("reason", reason, REASONS)
+        last = self._history.last_step
+        budget = last if budget is None else checks.integer("budget", budget, 0)
+        self._history.ending = Ending(reason, max(budget, last))
+        if self._file is not None and self._history:
+            self._file.update(self._history)
+
     def provides(self, name: str) -> bool:
         """Whether a measure fills this column, so that a loop should keep its own value out."""
         if self._measured_names is not None:
@@ -171,7 +185,9 @@ class Tracker:
 
     def state_dict(self) -> dict[str, Any]:
         """The rows so far and the measures' names, in types that load with `weights_only=True`."""
-        state = {"rows": list(self.history), "measures": self._measure_names()}
+        state: dict[str, Any] = {"rows": list(self.history), "measures": self._measure_names()}
+        if self._history.ending is not None:
+            state["ending"] = list(self._history.ending)
         if self._history:
             return state
         # With no row to tell its log by, the state says which one it may take over.
@@ -190,7 +206,7 @@ class Tracker:
                 f"The state's tracker had {checks.listing(lacking)}, whose columns would stop. "
                 "Build this one with them too, or pass strict=False."
             )
-        history = History(state_dict["rows"])
+        history = History(state_dict["rows"], state_dict.get("ending"))
         if self._file is not None:
             name = str(self._file.path)
             self._file.rewind(history, state_names_this_file=state_dict.get("log", name) == name)

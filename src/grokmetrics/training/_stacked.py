@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating
 from grokmetrics._support.tensors import float64
-from grokmetrics.history import History
+from grokmetrics.history import Ending, History
 from grokmetrics.measures import EmbeddingTable, Evaluation
 from grokmetrics.measures.internal import example_scores, loss_of_the_mean, mean_scores
 from grokmetrics.optim import layers
@@ -94,7 +94,8 @@ def train_stacked(
     stack.copy_to(models)
     return [
         History(
-            {"step": step} | {n: v[index] for n, v in row.items()} for step, row in rows.items()
+            ({"step": step} | {n: v[index] for n, v in row.items()} for step, row in rows.items()),
+            Ending("budget spent" if steps in rows else "interrupted", steps),
         )
         for index in range(len(models))
     ]

@@ -4,17 +4,24 @@ import logging
 import math
 import warnings
 from collections.abc import Mapping
+from typing import cast
 
 from grokmetrics.analysis import Criterion, stopping_advice
-from grokmetrics.history import History
+from grokmetrics.history import Ending, History, Reason
 
 
-def should_stop(history: History, budget: int | None, stop_early: bool | Criterion) -> bool:
-    """The advice as a stopping rule, which logs its reason."""
+def advised_ending(
+    history: History, budget: int | None, stop_early: bool | Criterion
+) -> Ending | None:
+    """The advice as a stopping rule, which logs its reason. None means that the run goes on."""
+    if not stop_early or not history.last_step:
+        return None
     advice = stopping_advice(history, budget=budget, criterion=criterion_in(stop_early))
-    if advice.stop and history.steps[-1] != budget:
-        logging.getLogger("grokmetrics").warning("Step %d. %s", history.steps[-1], advice.reason)
-    return advice.stop
+    if not advice.stop:
+        return None
+    if history.last_step != budget:
+        logging.getLogger("grokmetrics").warning("Step %d. %s", history.last_step, advice.reason)
+    return Ending(cast("Reason", advice.verdict), budget or history.last_step)
 
 
 def first_stop(history: History, budget: int, stop_early: bool | Criterion) -> int | None:

@@ -10,7 +10,7 @@ from grokmetrics._support import checks, randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import evaluating
 from grokmetrics.analysis import Criterion
-from grokmetrics.history import History
+from grokmetrics.history import Ending, History
 from grokmetrics.measures.internal import evaluation_of
 from grokmetrics.tasks import Examples, Loss, Task
 from grokmetrics.tasks.internal import Readout, as_task
@@ -19,7 +19,7 @@ from grokmetrics.training._checkpoint import Checkpoint
 from grokmetrics.training._data import batches, check_basis, declared_table, examples_for
 from grokmetrics.training._experiment import Experiment
 from grokmetrics.training._progress import SCORES, Progress
-from grokmetrics.training._stopping import criterion_in, has_diverged, should_stop
+from grokmetrics.training._stopping import advised_ending, criterion_in, has_diverged
 from grokmetrics.training._update import updater
 
 
@@ -48,7 +48,8 @@ def train(
     Step 0, every due step and the last get a row: loss and accuracy on both sets, the test margin
     score, the norm, and the wave share or concentration if the model names its `token_table`, as
     ours do. A regression has no accuracy, and logs the loss of predicting the mean. After Ctrl-C,
-    or a row with a non-finite training loss, it warns and returns the rows so far.
+    or a row with a non-finite training loss, it warns and returns the rows so far. The history's
+    `ending` says why the run ended.
 
     Args:
         model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
@@ -116,6 +117,7 @@ def train(
         raise ValueError("tracker holds another run's rows. Pass a new one, or a checkpoint.")
     stream = batches(examples["train"], batch_size, seed, done)
 
+    ending = None
     with Progress(done, steps, show=progress) as bar, saved:
         for step in range(done, last + 1):
             if step > done:
@@ -125,13 +127,16 @@ def train(
                 row = _record(tracker, step, scores())
                 bar.show(row, tracker.history, criterion_in(stop_early))
                 if has_diverged(step, row):
+                    ending = Ending("diverged", steps)
                     break
-                if stop_early and step > done and should_stop(tracker.history, steps, stop_early):
-                    last = step
-            tracker.record(step)
-            saved.save(step, is_last=step == last)
+                ending = advised_ending(tracker.history, steps, stop_early)
             if step == last:
+                ending = ending or Ending("budget spent", steps)
+            tracker.record(step)
+            saved.save(step, is_last=ending is not None)
+            if ending is not None:
                 break
+    tracker.end(*ending or Ending("interrupted", steps))
     return tracker.history
 
 

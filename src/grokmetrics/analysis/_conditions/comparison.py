@@ -35,10 +35,14 @@ class Comparison:
     confidence: float = 0.95
 
     def __str__(self) -> str:
-        direction = "faster" if self.high < 1 else "slower"
-        is_clear = self.high < 1 or self.low > 1
-        verdict = direction if is_clear else "not clearly faster or slower"
+        is_clear = self.p_value <= 1 - self.confidence
+        verdict = "faster" if self.high <= 1 else "slower"
         size = "" if self.ratio is None else f": they take {self.ratio:.3g} times as long"
+        if not is_clear:
+            verdict = "not clearly faster or slower"
+        elif self.ratio == 1:  # most runs tie, since rows are some steps apart
+            verdict = "different" if self.low == self.high else verdict
+            size = ", but mostly by less than their rows can show"
         interval = f"{self.confidence:.0%} interval {self.low:.3g} to {self.high:.3g}"
         if (self.low, self.high) == (0, math.inf):
             interval = "too few finished seeds for an interval"
@@ -59,6 +63,7 @@ def compare_times(
     1965). The p-value comes from permuting the runs between the conditions, and so is exact for few
     seeds: four a side are the fewest that can give under 0.05. The ratio is the factor on the first
     runs' times at which the two sides tie, and the interval holds the factors that the test allows.
+    A run that was given up, as its `ending` says, counts as unfinished at its budget.
 
     Args:
         runs: Seeds of one condition in any form, or their `grokking_times`.
@@ -122,4 +127,11 @@ def compare_times(
     ties = [edge_where(lambda s, b=bar: scores(s)[: len(first)].sum() < b) for bar in (0.5, -0.5)]
     ratio = math.sqrt(ties[0] * ties[1]) if min(ties) > 0 and max(ties) < math.inf else None
     p_value = min(1, max(2 * min(tails(0)), 2 / (_RESAMPLES + 1)))
+    # The test is not quite monotone in the shift, and at 0 it has the last word.
+    if p_value > 1 - confidence:
+        low, high = min(low, 1.0), max(high, 1.0)
+    elif scores(0)[: len(first)].sum() < 0:
+        high = min(high, 1.0)
+    else:
+        low = max(low, 1.0)
     return Comparison(ratio, low, high, p_value, confidence)

@@ -64,4 +64,10 @@ def _cell(runs: list[Run], criterion: Criterion) -> Cell:
     if not all(each.has_training_score for each in times):
         return Cell(times, None, "not yet")
     is_fitted = np.mean([each.memorized is not None for each in times]) >= 0.5
-    return Cell(times, None, "memo." if is_fitted else "no fit")
+    if is_fitted:
+        return Cell(times, None, "memo.")
+    # A run that was stopped for its test score might still have fitted its training set.
+    was_stopped = any(
+        run.history.ending and run.history.ending.reason == "hopeless" for run in runs
+    )
+    return Cell(times, None, "stopped" if was_stopped else "no fit")

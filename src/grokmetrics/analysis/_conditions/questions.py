@@ -185,7 +185,7 @@ def _data_size(groups: list[list[_Run]], names: Collection[str]) -> Answer:
         # Each size's median lies between two steps: equal if it was reached, else open above.
         spans = {}
         for size, times in sorted(by_size.items()):
-            median, last = summarize_times(times).median, max(t.last_step for t in times)
+            median, last = summarize_times(times).median, max(t.censored_at for t in times)
             spans[size] = (last + 1, np.inf) if median is None else (median, median)
         for less, more in itertools.combinations(spans.values(), 2):
             if more[1] < less[0] or less[1] <= more[0]:

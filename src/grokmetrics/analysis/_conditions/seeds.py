@@ -11,7 +11,7 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times
 from grokmetrics.criterion import Criterion, first_step
-from grokmetrics.history import Floats, Runs, one_condition
+from grokmetrics.history import Floats, Runs, Steps, one_condition
 
 Timed = Runs | Iterable[GrokkingTimes]
 
@@ -42,7 +42,8 @@ def summarize_times(
 ) -> TimeSummary:
     """The Kaplan-Meier median time to generalize, with unfinished runs counted as censored.
 
-    Averaging only the runs that finished would bias the time downward. The interval runs between
+    Averaging only the runs that finished would bias the time downward. A run that was given up, as
+    its `ending` says, counts as unfinished at its budget. The interval runs between
     two of the sorted times, chosen by the binomial law so that it covers the true median whatever
     their distribution. At 95% that takes six seeds. If some runs were cut off earlier than others
     finished, it comes from SciPy's log-log band around the survival curve.
@@ -83,6 +84,8 @@ def summarize_times(
     )
     if not outside or telling < needed:
         note = f"too few seeds for an interval: {confidence:.0%} takes {needed}"
+        if len(steps) >= needed:
+            note += f", and only {telling} of these {len(steps)} ran until the first generalized"
         return TimeSummary(median, None, None, *counts, note)
     if unfinished.min(initial=math.inf) >= finished.max(initial=0):
         low = int(np.sort(steps)[outside - 1])
@@ -113,8 +116,16 @@ def observed_times(
         for r in members
     ]
     ends: list[Any] = [
-        each.last_step if each.generalized is None else each.generalized for each in times
+        each.censored_at if each.generalized is None else each.generalized for each in times
     ]
     if clock != "step":
-        ends = [np.interp(end, *run.series(clock)) for end, run in zip(ends, members, strict=True)]
+        ends = [
+            _on_the_clock(end, *run.series(clock)) for end, run in zip(ends, members, strict=True)
+        ]
     return np.array(ends, float), np.array([each.generalized is not None for each in times])
+
+
+def _on_the_clock(step: int, steps: Steps, readings: Floats) -> float:
+    """Past the last reading, the clock runs on at its mean pace."""
+    pace = (readings[-1] - readings[0]) / max(steps[-1] - steps[0], 1)
+    return float(np.interp(step, steps, readings) + pace * max(step - steps[-1], 0))

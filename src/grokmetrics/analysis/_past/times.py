@@ -1,7 +1,7 @@
 """When a run fitted its training set, and when it generalized."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -22,7 +22,7 @@ class GrokkingTimes:
         generalized: When the test score first met the criterion.
         collapsed: When, having met it, the test score fell halfway back to chance for good. In a
             run that never met it, it is when the fitted training score did.
-        last_step: The last step with a test score. An unfinished run is censored there.
+        last_step: The last step with a test score.
         dips: How often it fell that far and came back.
         starts_fitted: Whether the first row, after step 0, is fitted already. The true delay is
             then longer than `delay`.
@@ -30,6 +30,7 @@ class GrokkingTimes:
             since the fit.
         rule: What generalized means here, in words.
         has_training_score: Whether the history shows the training set at all.
+        forgone_until: The budget of a run that was given up as hopeless, diverged or collapsed.
     """
 
     memorized: int | None
@@ -41,6 +42,16 @@ class GrokkingTimes:
     has_risen: bool = field(default=False, repr=False, compare=False)
     rule: str = field(default="", repr=False, compare=False)
     has_training_score: bool = field(default=True, repr=False, compare=False)
+    forgone_until: int | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def censored_at(self) -> int:
+        """The step at which it counts as unfinished, if it has not generalized.
+
+        A run that was given up counts until its budget. To censor it where it was stopped would
+        assume that it had the same prospects as the runs that went on, which is why it was not.
+        """
+        return self.forgone_until or self.last_step
 
     @property
     def delay(self) -> int | None:
@@ -98,7 +109,8 @@ def grokking_times(
     train, test = criterion.curves(history)
     if test is None:
         history.series("test_accuracy")  # raises, unless the column is there and all NaN
-    return times_in(train, test, criterion.sustain)
+    times, ending = times_in(train, test, criterion.sustain), history.ending
+    return replace(times, forgone_until=ending.budget) if ending and ending.is_given_up else times
 
 
 def times_in(
