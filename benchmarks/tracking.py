@@ -19,11 +19,11 @@ import grokmetrics as gm
 TASK = gm.modular_addition(59)
 
 
-def timed_step(model, optimizer, task: gm.Task = TASK) -> tuple[float, float]:
+def timed_step(model, optimizer, batch: gm.Examples = TASK.train) -> tuple[float, float]:
     """The time of the whole step, and of the optimizer's part."""
     started = time.perf_counter()
     optimizer.zero_grad()
-    F.cross_entropy(model(task.train.inputs), task.train.labels).backward()
+    F.cross_entropy(model(batch.inputs), batch.labels).backward()
     middle = time.perf_counter()
     optimizer.step()
     ended = time.perf_counter()
@@ -47,26 +47,31 @@ def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> No
     overhead(f"Tracker, every 100 steps, {label}", training / 1_000, tracking / 1_000)
 
 
-def forecast_cost(label: str, model: torch.nn.Module, name: str, p: int = 59) -> None:
+def forecast_cost(
+    label: str, model: torch.nn.Module, name: str, p: int = 59, batch_size: int | None = None
+) -> None:
     """Against a loop that evaluates for itself. They take turns, so that each finds cold caches."""
     task = gm.modular_addition(p)
     optimizer = torch.optim.AdamW(model.parameters(), **RECIPE, fused=True)
     measures = {"test": lambda model: gm.evaluate(model, *task.test)}
-    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, p), measures=measures)
+    tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, p, offset=0), measures=measures)
     loss, training, by_hand, tracking = torch.ones(()), 0.0, 0.0, 0.0
     for step in range(1, 4_001):
         if step == 1_001:  # by now SciPy is imported, and there are rows enough to forecast from
             training = by_hand = tracking = 0.0
-        training += timed_step(model, optimizer, task)[0]
+        rows = torch.randint(len(task.train.labels), (batch_size,)) if batch_size else slice(None)
+        training += timed_step(model, optimizer, gm.Examples(*(each[rows] for each in task.train)))[
+            0
+        ]
         started = time.perf_counter()
         if step % 100 == 50:
             plain_scores(model, *task.test)
         middle = time.perf_counter()
-        tracker.record(step, train_loss=loss)
+        tracker.record(step, train_loss=loss, decay_per_step=1e-3)
         if step % 100 == 0:
             gm.forecast(tracker.history)
         by_hand, tracking = by_hand + middle - started, tracking + time.perf_counter() - middle
-    work = f"Tracker with the margin score and a forecast, {label}, p={p}"
+    work = f"Tracker with every signal and a forecast, {label}, p={p}"
     overhead(work, (training + by_hand) / 3_000, (tracking - by_hand) / 3_000)
 
 
@@ -80,6 +85,7 @@ def main() -> None:
     forecast_cost("plain MLP", plain_mlp(59), "0.weight")
     for p in (59, 79, 97):
         forecast_cost("our MLP", gm.EmbeddingMLP(p), "embed.weight", p)
+    forecast_cost("`Transformer`, batches of 512", gm.Transformer(97), "embed.weight", 97, 512)
     tracker, loss = gm.Tracker(plain_mlp(59)), torch.ones(())
     idle = timeit.timeit(lambda: tracker.record(7, train_loss=loss), number=10**5) / 10**5
     row("Tracker, a step that is not measured", "", duration(idle), "")

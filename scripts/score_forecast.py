@@ -1,7 +1,8 @@
 """Scores the forecast, the advice and the loss rule through the public API, as Markdown tables."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import corpus
 import numpy as np
@@ -10,7 +11,32 @@ from corpus import Entry
 import grokmetrics as gm
 from grokmetrics.measures import AblationCurve
 
-Rule = Callable[[Entry], int]  # the step at which it would have stopped the run
+MOMENTS = {"A fifth": 0.2, "A third": 1 / 3, "60%": 0.6, "80%": 0.8}
+TIGHT, NOISE = 1.05, 0.01
+
+
+class Group(NamedTuple):
+    name: str
+    entries: list[Entry]
+    columns: tuple[str, ...]
+
+
+def groups(ours: list[Entry], public: list[Entry]) -> Iterator[Group]:
+    def of(*sources: str) -> list[Entry]:
+        return [each for each in ours + public if each.source in sources]
+
+    transformers, mlps = of("normalized transformer"), of("modular", "group")
+    yield Group("Transformers, all that `train` logs", transformers, corpus.EVERYTHING)
+    yield Group("Transformers, no logit score or decay", transformers, corpus.STANDARD)
+    yield Group("Transformers, accuracy, loss and norm", transformers, corpus.CURVES)
+    yield Group("MLPs, all that `train` logs", mlps, corpus.EVERYTHING)
+    yield Group("MLPs, wave share and no margin score", mlps, corpus.NO_MARGIN)
+    yield Group("One layer without norms", of("transformer"), corpus.EVERYTHING)
+    yield Group("Parity and digits", of("parity", "digits"), corpus.EVERYTHING)
+    yield Group("Torch's encoder, left out", of("torch's encoder"), corpus.EVERYTHING)
+    yield Group("Public runs", public, corpus.CURVES)
+    for source in sorted({each.source for each in public}):
+        yield Group(f"— {source}", of(source), corpus.CURVES)
 
 
 def table(title: str, header: list[str], rows: list[list]) -> None:
@@ -27,155 +53,117 @@ def by_source(entries: list[Entry]) -> dict[str, list[Entry]]:
     }
 
 
-def without(entry: Entry, *words: str) -> Entry:
-    rows = (
-        {n: v for n, v in row.items() if not any(w in n for w in words)} for row in entry.history
-    )
-    return entry._replace(history=gm.History(rows))
-
-
-def late(entries: list[Entry]) -> list[Entry]:
-    return [each for each in entries if (each.generalized or 0) >= corpus.LATE]
-
-
 def median_error(entries: list[Entry], steps: list) -> str:
     """As a ratio less 1. A declined forecast is a miss."""
-    ratios = np.array(
-        [(s or np.inf) / each.generalized for each, s in zip(entries, steps, strict=True)]
-    )
+    ratios = np.array([step or np.inf for step in steps]) / [each.generalized for each in entries]
     error = np.median(np.maximum(ratios, 1 / ratios) - 1)
     return f"{error:.0%}" if error < np.inf else "miss"
 
 
-def asked(entries: list[Entry], share: float, study: Callable | None = None) -> list:
-    return [
-        gm.forecast(each.history.until(int(share * each.generalized)), like=study and study(each))
-        for each in entries
-    ]
-
-
-def interval(entries: list[Entry], forecasts: list) -> list[str]:
+def intervals(entries: list[Entry], forecasts: list) -> list[str]:
     given = [(each, f) for each, f in zip(entries, forecasts, strict=True) if f.step]
     covered = sum(f.low <= each.generalized <= f.high for each, f in given) / len(entries)
     width = np.median([f.high / f.low for _, f in given] or [np.nan])
-    return [f"{covered:.0%}", f"{width:.1f}×", len(entries) - len(given)]
+    return [f"{covered:.0%}", f"{width:.1f}×", f"{1 - len(given) / len(entries):.0%}"]
 
 
-def straight_line(entry: Entry, share: float) -> float | None:
-    """Through the last third of the margin score, or else of the test accuracy."""
-    name, goal = (
-        ("test_margin_score", 1.645)
-        if "test_margin_score" in entry.history
-        else ("test_accuracy", 0.95)
-    )
-    steps, values = entry.history.until(int(share * entry.generalized)).series(name)
-    recent = steps >= min(2 * steps[-1] / 3, steps[-2])
-    slope, offset = np.polyfit(steps[recent], values[recent], 1)
-    return max((goal - offset) / slope, steps[-1]) if slope > 0 else None
-
-
-def score_forecasts(title: str, entries: list[Entry]) -> None:
+def score_forecasts(scored: list[Group]) -> None:
     rows = []
-    for source, group in by_source(late(entries)).items():
-        for share, words in ((1 / 3, "a third"), (0.6, "60%")):
-            forecasts = asked(group, share)
-            line = median_error(group, [straight_line(each, share) for each in group])
-            doubled = median_error(group, [2 * share * each.generalized for each in group])
-            error = median_error(group, [f.step for f in forecasts])
-            rows.append(
-                [
-                    source,
-                    len(group),
-                    words,
-                    f"**{error}**",
-                    *interval(group, forecasts),
-                    line,
-                    doubled,
-                ]
-            )
-    header = ["Runs", "n", "Asked at", "Error", "Covered", "High / low", "Declined"]
-    table(title, [*header, "Straight line", "Twice the step"], rows)
+    for name, entries, columns in scored:
+        if late := [each for each in entries if each.is_late]:
+            runs = [(each.history(columns), each.generalized) for each in late]
+            asked = [
+                [gm.forecast(history.until(int(share * end))) for history, end in runs]
+                for share in MOMENTS.values()
+            ]
+            errors = [median_error(late, [f.step for f in forecasts]) for forecasts in asked]
+            pooled = intervals(late * len(asked), [f for forecasts in asked for f in forecasts])
+            each_moment = ", ".join(intervals(late, forecasts)[0][:-1] for forecasts in asked)
+            rows.append([name, len(late), *errors, f"{pooled[0]} ({each_moment})", *pooled[1:]])
+    doubling = [f"{max(2 * share, 0.5 / share) - 1:.0%}" for share in MOMENTS.values()]
+    rows.append(["*Twice the present step*", "", *doubling, "", "", ""])
+    table("The forecast", ["Runs", "n", *MOMENTS, "Covered", "High / low", "Declined"], rows)
 
 
 def score_study(entries: list[Entry], calibration: list[Entry]) -> None:
-    def others(entry: Entry) -> list[Entry]:
-        return [
-            each
-            for each in (*entries, *calibration)
-            if each.source == entry.source and each.setting != entry.setting and each.generalized
-        ]
-
-    rows = []
-    for source, group in by_source(late(entries)).items():
-        forecasts = asked(group, 1 / 3, lambda entry: [each.history for each in others(entry)])
-        medians = [np.median([other.generalized for other in others(each)]) for each in group]
-        error = median_error(group, [f.step for f in forecasts])
-        rows.append(
-            [
-                source,
-                len(group),
-                f"**{error}**",
-                *interval(group, forecasts),
-                median_error(group, medians),
+    finished = [(each, each.history()) for each in (*entries, *calibration) if each.generalized]
+    rows, found = [], {}
+    for source, group in by_source([each for each in entries if each.is_late]).items():
+        for entry in (each for each in group if id(each) not in found):
+            others = [
+                (other.generalized, history)
+                for other, history in finished
+                if other.source == entry.source and other.setting != entry.setting
             ]
-        )
+            ends, like = zip(*others, strict=True)
+            forecast = gm.forecast(entry.history().until(entry.generalized // 3), like=like)
+            found[id(entry)] = forecast, np.median(ends)
+        forecasts, medians = zip(*(found[id(each)] for each in group), strict=True)
+        error, baseline = (median_error(group, s) for s in ([f.step for f in forecasts], medians))
+        rows.append([source, len(group), error, *intervals(group, forecasts), baseline])
     header = ["Runs", "n", "Error", "Covered", "High / low", "Declined", "The others' median"]
     table("Public runs with `like=`, asked at a third of the way", header, rows)
 
 
-def advice(entry: Entry) -> int:
-    for step in entry.history.steps:
-        if step >= (entry.generalized or entry.budget):
-            break
-        if gm.stopping_advice(entry.history.until(step), budget=entry.budget).stop:
+def advised_stop(history: gm.History, budget: int) -> float:
+    """As `stop_early` asks: at every row."""
+    end = min(gm.grokking_times(history).generalized or budget, budget)
+    for step in history.steps[history.steps < end].tolist():
+        if gm.stopping_advice(history.until(step), budget=budget).stop:
             return step
-    return entry.budget + (entry.generalized or 0)
+    return np.inf
 
 
-def patience(share: float) -> Rule:
-    def stop_step(entry: Entry) -> int:
-        steps, values = entry.history.series("test_accuracy")
-        is_gain = np.diff(np.maximum.accumulate(values), prepend=-np.inf) > 0
-        waited = steps - np.maximum.accumulate(steps * is_gain)
-        return steps[waited >= share * entry.budget].min(
-            initial=entry.budget + (entry.generalized or 0)
+def patient_stop(history: gm.History, budget: int) -> float:
+    """Once the test accuracy has set no record for half the budget."""
+    steps, values = history.series("test_accuracy")
+    is_gain = np.diff(np.maximum.accumulate(values), prepend=-np.inf) > 0
+    waited = steps - np.maximum.accumulate(steps * is_gain)
+    return steps[waited >= budget / 2].astype(float).min(initial=np.inf)
+
+
+def score_advice(scored: list[Group]) -> None:
+    stops = {}
+
+    def stop(rule: Callable, entry: Entry, columns: tuple, budget: float, noise: float = 0):
+        if (key := (rule, id(entry), columns, budget, noise)) not in stops:
+            stops[key] = rule(entry.history(columns, noise=noise), int(budget))
+        return stops[key]
+
+    def kept(rule: Callable, group: Group, is_tight: bool, noise: float = 0) -> str:
+        """Only a run that generalizes after a tenth of its own budget could be lost."""
+        runs = [each for each in group.entries if (each.generalized or 0) > 0.1 * each.budget]
+        count = sum(
+            stop(rule, e, group.columns, TIGHT * e.generalized if is_tight else e.budget, noise)
+            >= e.generalized
+            for e in runs
         )
+        return f"{count} of {len(runs)}"
 
-    return stop_step
+    def saved(rule: Callable, group: Group) -> str:
+        dead = [each for each in group.entries if each.is_dead]
+        shares = [max(1 - stop(rule, e, group.columns, e.budget) / e.budget, 0) for e in dead]
+        return f"{np.mean(shares):.0%} of {len(dead)}" if dead else "none dead"
 
-
-def kept_and_saved(rule: Rule, entries: list[Entry]) -> tuple[list[bool], list[float]]:
-    """Only runs that generalize after a tenth of the budget could be lost, and so count as kept."""
-    kept = [rule(e) >= e.generalized for e in entries if (e.generalized or 0) > 0.1 * e.budget]
-    return kept, [max(1 - rule(each) / each.budget, 0) for each in entries if each.is_dead]
-
-
-def score_advice(title: str, entries: list[Entry], calibration: list[Entry], keep: float) -> None:
-    safe = (
-        s
-        for s in np.arange(0.05, 1, 0.05)
-        if np.mean(kept_and_saved(patience(s), calibration)[0] or [1]) >= keep
-    )
-    share, rows = next(safe, 1), []
-    for source, group in by_source(entries).items():
-        rows.append([source])
-        for kept, saved in (kept_and_saved(rule, group) for rule in (advice, patience(share))):
-            rows[-1] += [
-                f"{sum(kept)} of {len(kept)}",
-                f"{np.mean(saved):.0%} of {len(saved)}" if saved else "none dead",
-            ]
-    table(
-        title,
-        ["Runs", "Kept", "Saved", f"Patience of {share:.0%} of the budget: kept", "Saved"],
-        rows,
-    )
+    rows = [
+        [
+            group.name,
+            *(kept(advised_stop, group, *how) for how in ([False], [True], [True, NOISE])),
+            saved(advised_stop, group),
+            kept(patient_stop, group, True, NOISE),
+            saved(patient_stop, group),
+        ]
+        for group in scored
+    ]
+    header = ["Runs", "Kept", "Tight budget", "And noise", "Saved", "Patience keeps", "And saves"]
+    table("The stopping advice", header, rows)
 
 
 def score_losses(entries: list[Entry]) -> None:
     rows = []
     for source, group in by_source(entries).items():
         pairs = [
-            (e.generalized, gm.grokking_times(without(e, "accuracy").history).generalized)
+            (e.generalized, gm.grokking_times(e.history(("train_loss", "test_loss"))).generalized)
             for e in group
         ]
         agree = np.mean([(true is None) == (found is None) for true, found in pairs])
@@ -193,9 +181,9 @@ def score_losses(entries: list[Entry]) -> None:
 
 def score_table_or_rule(entries: list[Entry]) -> None:
     verdicts, counts = ("rule", "mixed", "table", "undetermined"), Counter()
-    for last in (each.history.row(-1) for each in entries if "ablation_keep" in each.history):
-        curve = AblationCurve(**{n: last[f"ablation_{n}"] for n in AblationCurve._fields})
-        test = last["test_accuracy"]
+    for entry in (each for each in entries if each.ablation):
+        fields = {n: np.array(v) if len(v) > 1 else v[0] for n, v in entry.ablation.items()}
+        curve, test = AblationCurve(**fields), entry.columns["test_accuracy"][-1]
         truth = "90% or more" if test >= 0.9 else "under 10%" if test < 0.1 else "between"
         counts[truth, gm.table_or_rule(curve).verdict] += 1
     rows = [[t, *(counts[t, v] for v in verdicts)] for t in ("90% or more", "between", "under 10%")]
@@ -204,20 +192,15 @@ def score_table_or_rule(entries: list[Entry]) -> None:
 
 if __name__ == "__main__":
     parser = corpus.parser(__doc__)
-    parser.add_argument("--part", choices=["calibration", "held-out"], default="held-out")
+    parser.add_argument("--only", default="", help="score the rows whose name starts with this")
     options = parser.parse_args()
-    ours, ours_before = (
-        corpus.ours(options.corpus, part) for part in (options.part, "calibration")
-    )
-    public, public_before = (
-        corpus.public(options.public, p) for p in (options.part, "calibration")
-    )
-    if late(ours):
-        score_forecasts("Our runs, with the margin score", ours)
-    score_advice("Advice on our runs, with the margin score", ours, ours_before, 0.98)
-    score_table_or_rule(ours)
-    if public:
-        score_forecasts("Public runs, with the standard columns", public)
-        score_study(public, public_before)
-        score_advice("Advice on public runs", public, public_before, 0.97)
+    ours = [each for part in ("held-out", "left-out") for each in corpus.ours(options.corpus, part)]
+    public = corpus.public(options.public, "held-out")
+    scored = [g for g in groups(ours, public) if g.entries and g.name.startswith(options.only)]
+    score_forecasts(scored)
+    score_advice(scored)
+    if not options.only:
+        score_table_or_rule(ours)
+    if public and not options.only:
+        score_study(public, corpus.public(options.public, "calibration"))
         score_losses(public)

@@ -1,6 +1,7 @@
 """Every example, shortened."""
 
 import ast
+import gzip
 import importlib
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import grokmetrics as gm
@@ -66,15 +68,20 @@ def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
 
 @pytest.mark.slow
 def test_the_corpus_trains_and_is_scored(tmp_path):
-    run("../scripts/train_corpus.py --runs 8 --steps 2", tmp_path)
-    assert "Table or rule" in run("../scripts/score_forecast.py", tmp_path)
+    run("../scripts/train_corpus.py --runs 3 --steps 2 --out runs", tmp_path)
+    assert "Table or rule" in run("../scripts/score_forecast.py --corpus runs", tmp_path)
 
 
 @pytest.mark.slow
-def test_the_transformers_log_their_signals(tmp_path):
-    run("../scripts/train_transformers.py --runs 2 --steps 2 --part held-out", tmp_path)
-    for each in gm.SweepResults.load(tmp_path / "results/transformers/held-out"):
-        assert abs(each.history["signals_right_logit_z"][0]) < 0.2  # as an untrained network's is
+def test_the_forecast_can_be_refitted(tmp_path):
+    stored = Path(__file__).parents[1] / "scripts/runs/calibration.jsonl.gz"
+    some = gzip.decompress(stored.read_bytes()).splitlines(keepends=True)[::6]
+    (tmp_path / stored.name).write_bytes(gzip.compress(b"".join(some)))
+    run("../scripts/fit_forecast.py --corpus . --out new.npz --updates 30", tmp_path)
+    shipped = np.load(Path(gm.__file__).parent / "analysis/_future/forecast.npz")
+    refitted = np.load(tmp_path / "new.npz")
+    assert {n: v.shape for n, v in refitted.items()} == {n: v.shape for n, v in shipped.items()}
+    assert all(np.isfinite(values).all() for values in refitted.values())
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ def test_a_run_that_generalized_past_the_budget_is_done():
 
 @pytest.mark.parametrize("every", [10, 100, 500])
 def test_advice_holds_for_any_interval(every):
-    assert 500 <= first_stop(made_up_run(every=every)) <= 1000
+    assert 500 <= first_stop(made_up_run(every=every)) <= max(1000, 4 * every)  # five rows
     grokking = made_up_run(6000, every=every)
     assert first_stop(grokking) >= gm.grokking_times(grokking).generalized
 
@@ -65,3 +65,20 @@ def test_a_run_that_generalized_and_collapsed_is_not_done(budget):
 def test_a_run_that_is_recovering_from_a_collapse_goes_on():
     history = from_corners(test_accuracy=[(500, 0), (600, 1), (1200, 1), (1300, 0), (10_000, 0.4)])
     assert not gm.stopping_advice(history, budget=30_000).stop
+
+
+@pytest.mark.parametrize(("start", "end"), [(0.02, 0.12), (0.3, 0.4), (0.72, 0.76)])
+def test_a_run_that_is_climbing_is_never_hopeless(start, end):
+    accuracy = np.interp(STEPS, [0, 100, 10_000], [0, start, end])
+    history = history_of(STEPS, train_accuracy=FITTED, test_accuracy=accuracy, weight_norm=50)
+    for step in (6000, 8000, 9900):
+        assert gm.stopping_advice(history.until(step), budget=10_000).verdict == "keep going"
+
+
+@pytest.mark.parametrize("level", [0.01, 0.3, 0.5])
+def test_noise_in_the_accuracy_stops_no_plateau(level):
+    steps = np.arange(0, 7001, 250)
+    for noise in np.random.default_rng(0).normal(0, 0.01, (7, len(steps))):
+        accuracy = (level * (steps > 0) + noise).clip(0)
+        history = history_of(steps, train_accuracy=1.0 * (steps > 0), test_accuracy=accuracy)
+        assert first_stop(history) is None

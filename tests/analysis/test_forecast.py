@@ -47,7 +47,10 @@ def test_a_real_run_is_forecast_and_never_stopped_whatever_it_logs(run, names):
 def test_the_logging_interval_and_the_unit_of_steps_hardly_matter(run):
     step = gm.forecast(run.until(2000)).step
     coarse = gm.History(row for row in run.until(2000) if row["step"] % 200 == 0)
-    tenfold = gm.History(row | {"step": 10 * row["step"]} for row in run.until(2000))
+    tenfold = gm.History(
+        row | {"step": 10 * row["step"], "decay_per_step": row["decay_per_step"] / 10}
+        for row in run.until(2000)
+    )
     assert gm.forecast(coarse).step == pytest.approx(step, rel=0.05)
     assert gm.forecast(tenfold).step == 10 * step
 
@@ -107,3 +110,17 @@ def test_a_run_that_never_fitted_and_stands_still_gets_no_date(train, test):
     )
     assert found.step is None
     assert "never fitted" in found.reason
+
+
+def test_on_a_run_unlike_those_that_it_knows_it_widens_and_then_declines(run):
+    def distorted(by):
+        rows = run.until(2000)
+        return gm.History(r | {"test_margin_score": r["test_margin_score"] - by} for r in rows)
+
+    usual, odd, alien = (gm.forecast(distorted(by)) for by in (0, 10, 60))
+    assert "unlike" not in usual.reason
+    assert "widened" in odd.reason
+    assert odd.high / odd.low > 1.2 * usual.high / usual.low
+    assert alien.step is None
+    assert "unlike" in alien.reason
+    assert not gm.stopping_advice(distorted(60), budget=2100).stop

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import answers_of, as_sentences
+from scipy import stats
 from torch import nn
 
 import grokmetrics as gm
@@ -104,3 +106,13 @@ def test_one_logit_models_train_alone_and_stacked():
     (stacked,) = gm.train_stacked([model()], adam, [task], steps=100)
     assert history["test_accuracy"][-1] == 1
     assert list(stacked) == [pytest.approx(row, rel=1e-2) for row in history]
+
+
+def test_the_logit_score_is_the_right_logits_z_score_over_that_of_the_best_by_chance():
+    logits, labels = torch.randn(300, 17), torch.arange(300) % 17
+    logits[range(300), labels] += 2
+    expected = stats.zscore(logits.double(), axis=1)[range(300), labels].mean()
+    for each in (logits, 7 * logits + 100):
+        found = gm.evaluate(nn.Identity(), each, labels, batch_size=64).logit_score
+        assert found == pytest.approx(expected / (2 * np.log(17)) ** 0.5, rel=1e-4)
+    assert gm.evaluate(nn.Identity(), torch.zeros(300, 17), labels).logit_score == 0

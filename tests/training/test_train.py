@@ -53,6 +53,7 @@ def test_matches_a_plain_loop(loss, by_hand):
         "test_loss",
         "test_accuracy",
         "test_margin_score",
+        "test_logit_score",
         "weight_norm",
         "wave_share",
     ]
@@ -423,3 +424,16 @@ def test_ignore_takes_whole_names_and_says_which_value_holds(tmp_path, caplog):
     assert run(2, lr=0.5, batch_size=9, ignore=["lr of group 0", "batch_size"]) == 0.1
     assert "lr of group 0 was 0.1 and is 0.5. The checkpoint's holds" in caplog.text
     assert "batch_size was None and is 9. The new one holds" in caplog.text
+
+
+def test_the_decay_of_a_step_is_logged_where_it_is_a_share_of_the_weights():
+    def logged(make):
+        model = gm.EmbeddingMLP(7, embed_dim=4, hidden_dim=4)
+        table, *others = model.parameters()
+        groups = [{"params": [table], "weight_decay": 0}, {"params": others}]
+        optimizer = make(groups, lr=0.1, weight_decay=0.5)
+        halving = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        return train(model, optimizer, gm.modular_addition(7), steps=2, every=1, scheduler=halving)
+
+    assert logged(torch.optim.AdamW)["decay_per_step"] == pytest.approx([0.05, 0.025, 0.0125])
+    assert "decay_per_step" not in logged(torch.optim.Adam)  # whose decay is a penalty

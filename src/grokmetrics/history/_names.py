@@ -13,6 +13,7 @@ STANDARD = (
     "test_loss",
     *ACCURACIES,
     "test_margin_score",
+    "test_logit_score",
     "test_chance_loss",
     "weight_norm",
     "wave_share",
@@ -31,6 +32,7 @@ _QUANTITIES = {
     **dict.fromkeys(("loss", "losses"), "loss"),
     **dict.fromkeys(("accuracy", "accuracies", "acc", "accs"), "accuracy"),
     "margin_score": "margin_score",
+    "logit_score": "logit_score",
     "chance_loss": "chance_loss",
 }
 _UNSPLIT = {

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from grokmetrics._support.modules import BATCH_SIZE, evaluating
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, float64
-from grokmetrics.measures._scores import are_correct, example_scores, mean_scores
+from grokmetrics.measures._scores import are_correct, mean_scores, with_logit_scores
 from grokmetrics.tasks import Loss
 from grokmetrics.tasks.internal import Objective, Readout
 
@@ -23,8 +23,11 @@ class Evaluation(NamedTuple):
         margin_score: That mean over the margins' standard deviation. If margins are normal, 0 is
             50% accuracy and 1.645 is 95%. Unlike accuracy it moves while nothing is right yet, and
             unlike the loss it ignores the logits' scale.
-        chance_loss: For a regression, which has none of the last three: the loss of always
+        chance_loss: For a regression, which has only this and `loss`: the loss of always
             predicting the targets' mean.
+        logit_score: The mean of the correct logit's z-score among the C classes, over
+            `sqrt(2 ln C)`, which is about the largest of C random ones. It is 0 at chance, and
+            near 1 when a network generalizes. A transformer's climbs more steadily than its margin.
     """
 
     loss: float
@@ -32,6 +35,7 @@ class Evaluation(NamedTuple):
     margin: float = math.nan
     margin_score: float = math.nan
     chance_loss: float = math.nan
+    logit_score: float = math.nan
 
     def columns(self) -> dict[str, float]:
         """The scores that apply, by name, as a tracker stores them."""
@@ -89,7 +93,7 @@ def evaluation_of(
     with evaluating(readout.model):
         for outputs, targets in readout.labeled(inputs, labels, batch_size):
             if mean_target is None:
-                sums = example_scores(*readout.classified(outputs, targets)).sum(1)
+                sums = with_logit_scores(*readout.classified(outputs, targets)).sum(1)
             else:
                 chance = loss_of_the_mean(readout, mean_target, outputs, targets)
                 sums = float64(chance).repeat(2) * len(targets)
@@ -99,7 +103,7 @@ def evaluation_of(
             count += len(targets)
     total = torch.stack(totals).sum(0)
     if mean_target is None:
-        return Evaluation(*mean_scores(total, count).tolist())
+        return Evaluation(**{n: v.item() for n, v in mean_scores(total.cpu(), count).items()})
     loss, chance_loss = (total / count).tolist()
     return Evaluation(loss, chance_loss=chance_loss)
 

@@ -1,5 +1,7 @@
 """Loss, hits and margins from logits, in a form that rounding does not spoil."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -21,10 +23,25 @@ def example_scores(logits: Tensor, classes: Tensor) -> Tensor:
     return torch.stack([losses, hits.where(~margins.isnan(), torch.nan), margins, margins.square()])
 
 
-def mean_scores(sums: Tensor, count: Tensor | int) -> Tensor:
-    """Loss, accuracy, margin and margin score (4, ...), from the sums of `example_scores`."""
-    loss, accuracy, margin, square = sums / count
-    return torch.stack([loss, accuracy, margin, margin / (square - margin**2).clamp_min(0).sqrt()])
+def with_logit_scores(logits: Tensor, classes: Tensor) -> Tensor:
+    """`example_scores`, and fifth the right logit's z-score, over that of the best by chance."""
+    logits, count = at_least_float32(logits), logits.shape[-1]
+    centered = logits - logits.mean(-1, keepdim=True)
+    deviation = float64(torch.linalg.vector_norm(centered, dim=-1)).clamp_min(1e-30) / count**0.5
+    z = float64(centered.gather(-1, classes[..., None])[..., 0]) / deviation
+    return torch.cat([example_scores(logits, classes), z[None] / math.sqrt(2 * math.log(count))])
+
+
+def mean_scores(sums: Tensor, count: Tensor | int) -> dict[str, Tensor]:
+    """The fields of an `Evaluation`, from the sums of `with_logit_scores`."""
+    loss, accuracy, margin, square, logit_score = sums / count
+    return {
+        "loss": loss,
+        "accuracy": accuracy,
+        "margin": margin,
+        "margin_score": margin / (square - margin**2).clamp_min(0).sqrt(),
+        "logit_score": logit_score,
+    }
 
 
 def are_correct(logits: Tensor, classes: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from grokmetrics.measures._layers import Layers
 from grokmetrics.measures._neurons import CLUSTERED, clustered_neurons
 from grokmetrics.measures._norms import is_buffer
 from grokmetrics.measures._probe import probes
-from grokmetrics.measures._scores import example_scores, mean_scores
+from grokmetrics.measures._scores import mean_scores, with_logit_scores
 from grokmetrics.measures._tables import Found, find_tables
 
 __all__ = [
@@ -22,7 +22,6 @@ __all__ = [
     "accuracy_of",
     "clustered_neurons",
     "evaluation_of",
-    "example_scores",
     "find_tables",
     "is_buffer",
     "loss_of_the_mean",
@@ -31,4 +30,5 @@ __all__ = [
     "ranked_by_experiment",
     "sampled",
     "shown_components",
+    "with_logit_scores",
 ]

@@ -15,6 +15,7 @@ SCORES = (
     "test_loss",
     "test_accuracy",
     "test_margin_score",
+    "test_logit_score",
     "test_chance_loss",
 )
 
@@ -49,7 +50,7 @@ class Progress:
             self._outlook = (
                 ""
                 if step is None or low == high
-                else f", groks near {step:,} ({low:,} to {high:,})"
+                else f", if it groks: near {step:,} ({low:,} to {high:,})"
             )
             # However dense the rows, forecasting takes about a two-hundredth of the time.
             self._next_forecast = started + min(200 * (time.perf_counter() - started), 2)

@@ -12,15 +12,15 @@ from grokmetrics._support import checks, randomness
 from grokmetrics._support.modules import evaluating
 from grokmetrics._support.tensors import float64
 from grokmetrics.history import Ending, History
-from grokmetrics.measures import EmbeddingTable, Evaluation
-from grokmetrics.measures.internal import example_scores, loss_of_the_mean, mean_scores
+from grokmetrics.measures import EmbeddingTable
+from grokmetrics.measures.internal import loss_of_the_mean, mean_scores, with_logit_scores
 from grokmetrics.optim import layers
 from grokmetrics.tasks import Examples, Loss, Task
 from grokmetrics.tasks.internal import IGNORED, Objective, Readout, as_task
 from grokmetrics.tracking import Schedule
 from grokmetrics.training._data import declared_table, examples_for
 from grokmetrics.training._progress import SCORES, Progress
-from grokmetrics.training._update import updater
+from grokmetrics.training._update import decay_of, updater
 
 # These look at a whole tensor, and so would mix the models.
 _NOT_ELEMENTWISE = {"NormProjection", "OrthogonalGradients", "LBFGS", "Adafactor", "Muon"}
@@ -90,6 +90,10 @@ def train_stacked(
             if step in (0, steps) or schedule.is_due(step):
                 row = stack.measure(examples, table)
                 rows[step] = {name: values.cpu() for name, values in row.items()}
+                rows[step] |= {
+                    name: torch.full((len(models),), rate, dtype=torch.float64)
+                    for name, rate in decay_of(optimizer).items()
+                }
                 bar.show({name: values.mean().item() for name, values in rows[step].items()})
     stack.copy_to(models)
     return [
@@ -151,10 +155,9 @@ class _Stack(nn.Module):
         else:
             logits, classes = readout.classified(outputs, labels)
             counts = (classes != IGNORED).transpose(0, 1).flatten(1)
-            each = example_scores(logits, classes.clamp_min(0)).transpose(1, 2).flatten(2)
+            each = with_logit_scores(logits, classes.clamp_min(0)).transpose(1, 2).flatten(2)
             counts = counts.to(each.device)
-            means = mean_scores(each.where(counts, 0).sum(2), counts.sum(1))
-            scores = dict(zip(Evaluation._fields, means, strict=False))
+            scores = mean_scores(each.where(counts, 0).sum(2), counts.sum(1))
         if readout.objective.loss != "cross_entropy":
             scores["loss"] = self.losses(outputs, labels)
         return scores

@@ -20,7 +20,7 @@ from grokmetrics.training._data import batches, check_basis, declared_table, exa
 from grokmetrics.training._experiment import Experiment
 from grokmetrics.training._progress import SCORES, Progress
 from grokmetrics.training._stopping import advised_ending, criterion_in, has_diverged
-from grokmetrics.training._update import updater
+from grokmetrics.training._update import decay_of, updater
 
 
 def train(
@@ -46,10 +46,11 @@ def train(
     """Trains a model on its own device, and returns the run's history.
 
     Step 0, every due step and the last get a row: loss and accuracy on both sets, the test margin
-    score, the norm, and the wave share or concentration if the model names its `token_table`, as
-    ours do. A regression has no accuracy, and logs the loss of predicting the mean. After Ctrl-C,
-    or a row with a non-finite training loss, it warns and returns the rows so far. The history's
-    `ending` says why the run ended.
+    score and logit score, the norm, and the wave share or concentration if the model names its
+    `token_table`, as ours do. Under AdamW it has `decay_per_step`, the rate times the weight decay.
+    A regression has no accuracy, and logs the loss of predicting the mean. After Ctrl-C, or a row
+    with a non-finite training loss, it warns and returns the rows so far. The history's `ending`
+    says why the run ended.
 
     Args:
         model: Any module that returns logits; see `evaluate`. It trains in the mode it is in.
@@ -124,7 +125,7 @@ def train(
                 update(next(stream))
                 bar.advance()
             if step in (0, last) or tracker.is_due(step):
-                row = _record(tracker, step, scores())
+                row = _record(tracker, step, scores() | decay_of(optimizer))
                 bar.show(row, tracker.history, criterion_in(stop_early))
                 if has_diverged(step, row):
                     ending = Ending("diverged", steps)

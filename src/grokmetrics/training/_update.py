@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from grokmetrics._support.arithmetic import autocast_devices, autocast_only_on
+from grokmetrics.optim import layers
 from grokmetrics.tasks import Examples
 from grokmetrics.training._cuda_graph import check_can_be_replayed, graphed
 
@@ -64,3 +65,14 @@ def _with_fresh_casts(
             torch.clear_autocast_cache()
 
     return cast
+
+
+def decay_of(optimizer: Optimizer) -> dict[str, float]:
+    """The share by which a step of AdamW shrinks a weight, in the group where that is largest."""
+    innermost = layers(optimizer)[-1]
+    rates = [
+        float(group["lr"]) * group["weight_decay"]
+        for group in innermost.param_groups
+        if isinstance(innermost, AdamW) or group.get("decoupled_weight_decay")
+    ]
+    return {"decay_per_step": max(rates)} if rates else {}

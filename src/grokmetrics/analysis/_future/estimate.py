@@ -1,85 +1,96 @@
 """The distribution of the steps that a run still needs, on which forecast and advice both rest.
 
 A run may never generalize. If it will, the log of the steps still needed, as a multiple of those
-done, is logistic. The chance, the center and the width are a regression on the run's `Signal`s,
-whose constants `scripts/fit_forecast.py` writes to `forecast.json`.
+done, is logistic. Several small networks each turn the run's signals into that chance, center and
+width. `scripts/fit_forecast.py` writes their constants to `forecast.npz`.
 """
 
 import functools
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from grokmetrics.analysis._future.signals import Signal
 from grokmetrics.history import Floats
 
-# Best first. Each regression needs these signals, and also uses the optional ones if present.
-NEEDS = {
-    "margin score": ("margin", "accuracy", "loss", "plain loss"),
-    "margin score alone": ("margin",),
-    "test accuracy and loss": ("accuracy", "best", "loss", "plain loss"),
-    "test score": ("accuracy", "best"),
-    "test loss": ("loss", "plain loss"),
-}
-OPTIONAL = ("fit", "training loss", "norm")
-WIDTHS = (0.05, 4.0)
+FARTHEST = 20  # times the steps so far: the networks saw no run at an earlier moment
+LOG_WIDTHS = (-3.0, 1.4)
+
+Constants = Mapping[str, Floats]
 
 
 class Estimate(NamedTuple):
-    """For each of the steps `at`: the chance of `ever` generalizing, and a `center` and `width`."""
+    """For each of the steps `at`: the chance of `ever` generalizing, and a `center` and `width`.
+
+    Attributes:
+        strangeness: The distance from the runs that are known. Most of those are under 1.
+    """
 
     at: Floats
     ever: Floats
     center: Floats
     width: Floats
+    strangeness: Floats
+
+    def chance_by(self, step: float | Floats) -> Floats:
+        return self.ever * self._share_by(step)
 
     def quantile(self, level: float) -> Floats:
-        """The step by which it generalizes with this chance, if it ever does."""
-        remaining: Floats = np.exp(self.center + self.width * np.log(level / (1 - level)))
+        """The step by which it generalizes with this chance, if it does within `FARTHEST`."""
+        share = level * self._share_by(FARTHEST * self.at)
+        remaining: Floats = np.exp(self.center + self.width * np.log(share / (1 - share)))
         return self.at * (1 + remaining)
 
-    def chance_by(self, step: float) -> Floats:
+    def level_of(self, step: float | Floats) -> Floats:
+        """The inverse of `quantile`."""
+        return self._share_by(step) / self._share_by(FARTHEST * self.at)
+
+    def _share_by(self, step: float | Floats) -> Floats:
         remaining = np.log(np.maximum(step / self.at - 1, 1e-9))
-        return self.ever * _logistic((remaining - self.center) / self.width)
+        return _logistic((remaining - self.center) / self.width)
 
 
-def source_of(signals: Mapping[str, Signal]) -> str | None:
-    return next((name for name, needs in NEEDS.items() if set(needs) <= signals.keys()), None)
+def estimate(features: Floats, at: Floats, fit: Constants) -> Estimate:
+    """From the `features` (steps, signals, features) of one run."""
+    hidden = network_inputs(features, fit) @ fit["hidden"] + fit["hidden_bias"]
+    outputs = (hidden * _logistic(hidden)) @ fit["output"] + fit["output_bias"]
+    evers, centers, log_widths = np.moveaxis(outputs, 2, 0)  # each (networks, steps)
+    # The width of the logistic that has the variance of the networks' mixture.
+    width = np.sqrt(
+        np.exp(2 * log_widths.clip(*LOG_WIDTHS)).mean(0) + centers.var(0) * 3 / np.pi**2
+    )
+    strangeness = distance(features, fit) / fit["usual_distance"]
+    width *= fit["widening"] * strangeness.clip(1, None) ** 1.5
+    return Estimate(at, _logistic(evers).mean(0), centers.mean(0), width, strangeness)
 
 
-def features(signals: Mapping[str, Signal], source: str, at: Floats) -> Floats:
-    """(steps, features). An optional signal also has a flag for its presence."""
-    columns = [signals[name].features(at) for name in NEEDS[source]]
-    for name in OPTIONAL:
-        own = signals[name].features(at) if name in signals else np.zeros((len(at), 3))
-        columns += [own, np.full((len(at), 1), name in signals)]
-    return np.hstack(columns)
+def standardized(features: Floats, fit: Constants) -> Floats:
+    """(steps, all features), with 0 for those that are missing."""
+    scores: Floats = np.nan_to_num((features - fit["mean"]) / fit["scale"])
+    return scores.reshape(len(features), -1)
 
 
-def estimate(signals: Mapping[str, Signal], source: str, at: Sequence[float] | Floats) -> Estimate:
-    at = np.asarray(at, float)
-    return apply(constants()[source], features(signals, source, at), at)
+def network_inputs(features: Floats, fit: Constants) -> Floats:
+    """Past the range that it was fitted on, a network is not to be extended."""
+    return np.hstack([standardized(features, fit).clip(-4, 4), ~np.isnan(features[..., 0])])
 
 
-def apply(fit: Mapping[str, Any], inputs: Floats, at: Floats) -> Estimate:
-    # Past the range that it was fitted on, a regression is not to be extended.
-    inputs = (inputs.clip(fit["lowest"], fit["highest"]) - fit["mean"]) / fit["scale"]
-    hidden = np.tanh(inputs @ fit["hidden"] + fit["hidden_bias"])
-    ever, center, width = (inputs @ fit["linear"] + hidden @ fit["output"] + fit["bias"]).T
-    return Estimate(at, _logistic(ever), center, np.exp(width).clip(*WIDTHS) * fit["widening"])
+def distance(features: Floats, fit: Constants) -> Floats:
+    """Mahalanobis's, for each feature that one run has, as a root mean square."""
+    has = ~np.isnan(features[0].ravel())
+    scores = standardized(features, fit)[:, has].T
+    whitened = np.linalg.solve(fit["covariance"][np.ix_(has, has)], scores)
+    distances: Floats = np.sqrt((scores * whitened).mean(0))
+    return distances
 
 
 @functools.cache
-def constants() -> dict[str, dict[str, Floats]]:
-    stored = json.loads(
-        files("grokmetrics.analysis._future").joinpath("forecast.json").read_bytes()
-    )
-    fits = {name: {key: np.array(v) for key, v in stored[name].items()} for name in NEEDS}
-    return {name: fit | {"output": fit["output"].reshape(-1, 3)} for name, fit in fits.items()}
+def constants() -> Constants:
+    with files(__package__).joinpath("forecast.npz").open("rb") as file:
+        return {name: values.astype(float) for name, values in np.load(file).items()}
 
 
 def _logistic(x: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+    chances: Floats = np.exp(-np.logaddexp(0, -x.clip(-600, None)))
+    return chances

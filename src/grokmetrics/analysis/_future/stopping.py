@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics.analysis._future.estimate import constants, estimate, source_of
-from grokmetrics.analysis._future.forecast import evidence, has_diverged
-from grokmetrics.analysis._future.signals import signals_in
+from grokmetrics.analysis._future.estimate import constants
+from grokmetrics.analysis._future.forecast import STRANGE
+from grokmetrics.analysis._future.outlook import Outlook, has_diverged, odds, outlook_of
+from grokmetrics.analysis._future.signals import Signal
 from grokmetrics.analysis._past.times import times_in
 from grokmetrics.criterion import Criterion, Curve, criterion_of, if_present, is_current
 from grokmetrics.history import Floats, History, Steps
@@ -17,7 +18,7 @@ Verdict = Literal[
 ]
 
 WAIT = 0.05  # the share of the budget that passes before any run is called hopeless
-LOOKS = np.array([1, 0.9, 0.8])  # the moments, as shares of the run so far, that must all agree
+GRACE = 1.25  # times the budget, so that a run which would just make it is not lost
 _OPEN_BUDGET = 50_000
 _OPENINGS = {
     "too early": "Too early to tell",
@@ -54,9 +55,10 @@ def stopping_advice(
     """Keep going, or stop because the run is done or hopeless.
 
     A run is hopeless when the estimate behind `forecast` leaves it almost no chance of generalizing
-    within the budget. That must hold now, and a tenth and a fifth of the run ago, so that no single
-    reading decides, and never in the first 5% of the budget. A run in which nothing moves at all is
-    hopeless too, even without test data. A run is done once it has generalized and leveled off.
+    within the budget and a quarter more. That must hold now and 15% of the run ago, so that no
+    single reading decides. It never holds in the first 5% of the budget, nor while the test score
+    is climbing or near its goal. A run in which nothing moves at all is hopeless too, even without
+    test data. A run is done once it has generalized and leveled off.
 
     Args:
         history: The rows so far, with any of the standard columns.
@@ -83,7 +85,7 @@ def stopping_advice(
     now = history.row(-1)["step"]
     if has_diverged(history):
         return _advice("diverged", f"the run is not finite at step {now:,}")
-    is_spent, horizon = budget is not None and now >= budget, budget or max(_OPEN_BUDGET, 5 * now)
+    is_spent = budget is not None and now >= budget
     times = times_in(train, test, criterion.sustain)
     fallen = test if test is not None and test.reached.any() else train
     if times.collapsed is not None and fallen is not None:
@@ -92,32 +94,45 @@ def stopping_advice(
         return _after_generalizing(test, times.generalized, now, is_spent)
     if is_spent:
         return _advice("budget spent", f"all {budget:,} steps are used")
-    if now < (wait := round(WAIT * (budget or _OPEN_BUDGET))):
+    outlook = None if test is None else outlook_of(history, criterion, train, test)
+    if isinstance(outlook, str):
+        return _advice("too early", outlook)
+    wait, horizon = round(WAIT * (budget or _OPEN_BUDGET)), budget or max(_OPEN_BUDGET, 5 * now)
+    if now < wait and not (outlook and outlook.has_a_date):
         return _advice("too early", f"wait until step {wait:,}")
-    if _is_frozen(history, criterion, now / (budget or _OPEN_BUDGET), horizon):
+    if outlook and outlook.is_strange:
+        return _advice("keep going", f"{STRANGE}; {outlook.evidence}")
+    if not (outlook and outlook.has_a_date) and _is_frozen(
+        history, criterion, now / (budget or _OPEN_BUDGET), horizon
+    ):
         return _advice("hopeless", f"nothing improves fast enough to matter by step {horizon:,}")
-    if test is None:
+    if outlook is None or test is None:
         return _advice("too early", "it takes a test_accuracy or test_loss column")
-
-    signals = signals_in(history, criterion, train, test)
-    if (source := source_of(signals)) is None or not is_current(test.steps, now):
-        return _advice("too early", f"{test.words} has too few recent rows")
-    if test.question:
-        return Advice(False, f"It cannot tell. {test.question}", "too early")
-    chances = estimate(signals, source, test.steps[-1] * LOOKS).chance_by(horizon)
-    clause, by_then = evidence(signals, source, test), f"of generalizing by step {horizon:,}"
-    bar = constants()[source]["hopeless"]
-    if chances.max() < bar and not _came_close(test):
-        return _advice(
-            "hopeless", f"it has under a {np.ceil(100 * bar):.0f}% chance {by_then}; {clause}"
-        )
-    return _advice("keep going", f"its chance {by_then} is {_odds(chances[0])}; {clause}")
+    return _by_chance(outlook, test, horizon, may_stop=now >= wait)
 
 
-def _odds(chance: float) -> str:
-    if chance < 0.05:
-        return "under 5%"
-    return "over 95%" if chance > 0.95 else f"about {round(20 * chance) / 20:.0%}"
+def is_promising(test: Curve, at: Floats) -> np.ndarray:
+    """At each step: whether the test score is climbing, or lately stood near its goal."""
+    levels = Signal(test.steps, test.progress).levels(at)
+    goal = (test.goal - test.start) / (test.best - test.start)
+    is_climbing = levels[:, :2].mean(1) - levels[:, 3] >= 0.02
+    return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * goal))
+
+
+def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -> Advice:
+    estimate, by_then = outlook.estimate, f"of generalizing by step {horizon:,}"
+    bar = float(constants()["hopeless"])
+    is_unlikely = may_stop and estimate.chance_by(GRACE * horizon).max() < bar
+    if is_unlikely and not is_promising(test, estimate.at[:1])[0]:
+        chance = f"under a {np.ceil(100 * bar):.0f}% chance {by_then}"
+        return _advice("hopeless", f"it has {chance}; {outlook.evidence}")
+    if outlook.standstill:
+        return _advice("keep going", f"it may yet start to move; {outlook.standstill}")
+    chance = estimate.chance_by(horizon)[0]
+    doubt = ", which is not sure enough to stop on" * bool(chance < 0.05)
+    return _advice(
+        "keep going", f"its chance {by_then} is {odds(chance)}{doubt}; {outlook.evidence}"
+    )
 
 
 def _advice(verdict: Verdict, why: str) -> Advice:
@@ -144,11 +159,6 @@ def _after_generalizing(test: Curve, step: int, now: int, is_spent: bool) -> Adv
     has_leveled = test.reached[recent][-2:].all() and progress[-1] - progress[0] < 0.002
     is_perfect = test.reached[-1] and progress[-1] >= 0.99 - 1e-7
     return _advice("done" if is_spent or has_leveled or is_perfect else "keep going", state)
-
-
-def _came_close(test: Curve) -> bool:
-    """A run that lately stood near its goal is one good stretch from it, whatever its trend."""
-    return bool(test.progress[test.steps >= test.steps[-1] / 2].max() >= 0.8)
 
 
 def _is_frozen(history: History, criterion: Criterion, spent: float, horizon: int) -> bool:
