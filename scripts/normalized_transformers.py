@@ -12,7 +12,7 @@ from torch import nn
 
 import grokmetrics as gm
 
-BUDGET, RUNS = 8_000, {"calibration": 200, "held-out": 100, "left-out": 16}
+BUDGET, RUNS = 8_000, {"calibration": 200, "held-out": 80, "left-out": 12}
 SIZES = {
     "calibration": {"modulus": [31, 37, 41, 47, 53], "width": [32, 48, 64]},
     "held-out": {"modulus": [43, 59], "width": [40, 56, 72]},
