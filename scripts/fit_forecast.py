@@ -23,6 +23,7 @@ from grokmetrics.analysis._future import study as _study
 TARGET = Path(_estimate.__file__).with_name("forecast.npz")
 ASKED_AT = np.array([0.2, 1 / 3, 0.6, 0.8])
 TIGHT, KEPT = 1.05, 0.975  # with a budget this many times its need, the share that must be kept
+HIGHEST_BAR = 0.02  # so that no run is hopeless whose forecast's interval begins within its budget
 
 HIDDEN, NETWORKS_PER_FOLD, BATCH = 48, 2, 256
 RATE, DECAY, INPUT_NOISE = 6e-3, 0.3, 0.15
@@ -183,11 +184,14 @@ def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
     data = examples(ours + public)
     fit = scaling(data["features"]) | {"study_width": 1.0}
     networks = networks_by_fold(data, fit, updates)
+    normalized = [each for each in ours if each.source == "normalized transformer"]
+    others = [each for each in ours if each.source != "normalized transformer"]
     groups = [
         [Run(each, each.history(names)) for each in entries if each.generalized]
         for entries, names in (
-            (ours, corpus.EVERYTHING),
-            (ours, corpus.NO_MARGIN),
+            (normalized, corpus.EVERYTHING),
+            (others, corpus.EVERYTHING),
+            (others, corpus.NO_MARGIN),
             (public, corpus.CURVES),
         )
     ]
@@ -198,11 +202,12 @@ def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
         [(run.estimate(folds[run.entry.fold], run.rows_at(ASKED_AT)), run.end) for run in late]
     )
     folds = [fit | stacked(each) for each in networks]
-    fit["hopeless"] = min(
+    bars = [
         np.quantile([lowest_chance(run, folds[run.entry.fold]) for run in group], 1 - KEPT)
         for group in ([run for run in group if run.end >= 1000] for group in groups)
-    )
-    fit["study_width"] = widening([each for g in groups[::2] for each in study_estimates(g, folds)])
+    ]
+    fit["hopeless"] = min(*bars, HIGHEST_BAR)
+    fit["study_width"] = widening([each for g in groups for each in study_estimates(g, folds)])
     return fit | stacked([each for fold in networks for each in fold])
 
 
