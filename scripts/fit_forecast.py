@@ -180,7 +180,7 @@ def study_estimates(runs: list[Run], folds: list[dict]) -> Iterable:
 
 
 def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
-    """The widths and the advice's bar are set on runs that each fold's networks have not seen."""
+    """The width and the advice's bar suit the hardest group, on runs that a fold has not seen."""
     data = examples(ours + public)
     fit = scaling(data["features"]) | {"study_width": 1.0}
     networks = networks_by_fold(data, fit, updates)
@@ -190,6 +190,7 @@ def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
         [Run(each, each.history(names)) for each in entries if each.generalized]
         for entries, names in (
             (normalized, corpus.EVERYTHING),
+            (normalized, corpus.STANDARD),
             (others, corpus.EVERYTHING),
             (others, corpus.NO_MARGIN),
             (public, corpus.CURVES),
@@ -197,9 +198,9 @@ def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
     ]
     groups = [[run for run in group if run.signals] for group in groups if group]
     folds = [fit | stacked(each) for each in networks]
-    late = (run for group in groups for run in group if run.entry.is_late)
-    fit["widening"] = widening(
-        [(run.estimate(folds[run.entry.fold], run.rows_at(ASKED_AT)), run.end) for run in late]
+    fit["widening"] = max(
+        widening([(r.estimate(folds[r.entry.fold], r.rows_at(ASKED_AT)), r.end) for r in late])
+        for late in ([run for run in group if run.entry.is_late] for group in groups)
     )
     folds = [fit | stacked(each) for each in networks]
     bars = [
