@@ -82,5 +82,8 @@ def test_a_study_whose_code_was_described_goes_on_unasked(folder):
     assert "Resumed study.pt at step 10" in study("--steps", "20", "--seeds", "3")
     assert gm.SweepResults.load(folder / "study").histories[:-1] == stored
     resumed, whole = (gm.History.load(folder / name) for name in ("resumed.csv", "whole.csv"))
-    assert list(resumed) == [pytest.approx(row, rel=1e-4) for row in whole]
+    for row, expected in zip(resumed, whole, strict=True):
+        lacking = expected.keys() - row.keys()  # what that release did not yet log
+        assert lacking <= ({"test_logit_score", "decay_per_step"} if row["step"] <= 10 else set())
+        assert row == pytest.approx({name: expected[name] for name in row}, rel=1e-4)
     assert b"gelu" not in (folder / "study.pt").read_bytes()

@@ -223,7 +223,7 @@ def test_the_bar_shows_the_forecast_once_there_is_one(capsys):
     model, task = gm.EmbeddingMLP(31), gm.modular_addition(31, train_fraction=0.6)
     optimizer = gm.L2Penalty(torch.optim.Adam(model.parameters(), 3e-3), 1e-4)
     history = train(model, optimizer, task, steps=300, every=10, progress=True)
-    assert f"groks near {gm.forecast(history).step:,} (" in capsys.readouterr().err
+    assert f"if it groks: near {gm.forecast(history).step:,} (" in capsys.readouterr().err
 
 
 def test_bad_input():

@@ -71,7 +71,7 @@ def stopping_advice(
 
     Examples:
         >>> flat = History({"step": 100 * i, "wave_share": 0.2, "test_loss": 9} for i in range(30))
-        >>> stopping_advice(flat.until(300), budget=10_000).reason
+        >>> stopping_advice(flat.until(400), budget=10_000).reason
         'Too early to tell: wait until step 500.'
         >>> stopping_advice(flat, budget=10_000).verdict
         'hopeless'
