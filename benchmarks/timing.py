@@ -44,4 +44,6 @@ def speedup(work: str, baseline: float, ours: float) -> None:
 
 
 def overhead(work: str, baseline: float, extra: float) -> None:
-    row(work, duration(baseline), f"+{duration(extra)}", f"{extra / baseline:.2%}")
+    sign = "+" if extra >= 0 else "−"
+    share = f"{extra / baseline:.2%}".replace("-", "−")
+    row(work, duration(baseline), f"{sign}{duration(abs(extra))}", share)
