@@ -1,6 +1,7 @@
 """A sweep's folder: one file for each run, and one that describes the function that made them."""
 
 import json
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -90,14 +91,14 @@ class Folder:
             stream.write(json.dumps(record).encode())
 
     def _claimed(self) -> dict[str, Any]:
-        try:
-            return dict(json.loads(self._claim.read_bytes()))
-        except FileNotFoundError:
-            return {}
-        except ValueError:
-            raise ValueError(
-                f"{self._claim} is damaged, or another sweep is writing it. Try again."
-            ) from None
+        for _ in range(20):
+            try:
+                return dict(json.loads(self._claim.read_bytes()))
+            except FileNotFoundError:
+                return {}
+            except ValueError:
+                time.sleep(0.05)  # another sweep may have created it, and not yet written it
+        raise ValueError(f"{self._claim} is damaged, or another sweep is writing it. Try again.")
 
     def _check(self, made_by: str, changes: dict[str, str]) -> None:
         claimed = self._claimed()
