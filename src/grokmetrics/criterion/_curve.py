@@ -36,6 +36,11 @@ class Curve(NamedTuple):
         return (self.values - self.start) / ((self.best - self.start) or 1)
 
     @property
+    def goal_progress(self) -> float:
+        """The `progress` at the goal."""
+        return (self.goal - self.start) / (self.best - self.start)
+
+    @property
     def reached(self) -> np.ndarray:
         """Whether each value meets the goal, allowing for 0.95 having passed through float32."""
         slack = 1e-7 * abs(self.goal)

@@ -98,13 +98,12 @@ def stopping_advice(
     if isinstance(outlook, str):
         return _advice("too early", outlook)
     wait, horizon = round(WAIT * (budget or _OPEN_BUDGET)), budget or max(_OPEN_BUDGET, 5 * now)
-    if now < wait and not (outlook and outlook.has_a_date):
+    has_a_date = outlook is not None and outlook.has_a_date
+    if now < wait and not has_a_date:
         return _advice("too early", f"wait until step {wait:,}")
     if outlook and outlook.is_strange:
         return _advice("keep going", f"{STRANGE}; {outlook.evidence}")
-    if not (outlook and outlook.has_a_date) and _is_frozen(
-        history, criterion, now / (budget or _OPEN_BUDGET), horizon
-    ):
+    if not has_a_date and _is_frozen(history, criterion, now / (budget or _OPEN_BUDGET), horizon):
         return _advice("hopeless", f"nothing improves fast enough to matter by step {horizon:,}")
     if outlook is None or test is None:
         return _advice("too early", "it takes a test_accuracy or test_loss column")
@@ -114,9 +113,8 @@ def stopping_advice(
 def is_promising(test: Curve, at: Floats) -> np.ndarray:
     """At each step: whether the test score is climbing, or lately stood near its goal."""
     levels = Signal(test.steps, test.progress).levels(at)
-    goal = (test.goal - test.start) / (test.best - test.start)
     is_climbing = levels[:, :2].mean(1) - levels[:, 3] >= 0.02
-    return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * goal))
+    return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * test.goal_progress))
 
 
 def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -> Advice:

@@ -152,7 +152,7 @@ def latest(values: np.ndarray) -> float:
 
 
 def _is_low(test: Curve) -> np.ndarray:
-    return test.progress < (test.goal - test.start) / (test.best - test.start) / 2
+    return test.progress < test.goal_progress / 2
 
 
 def crossing(curve: Curve, sustain: int | Literal["end"]) -> int | None:
