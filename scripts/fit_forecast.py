@@ -21,8 +21,8 @@ from grokmetrics.analysis._future import stopping as _stopping
 from grokmetrics.analysis._future import study as _study
 
 TARGET = Path(_estimate.__file__).with_name("forecast.npz")
-ASKED_AT = np.array([0.2, 1 / 3, 0.6, 0.8])
-TIGHT, KEPT = 1.05, 0.975  # with a budget this many times its need, the share that must be kept
+ASKED_AT = np.array([1 / 3, 0.6])
+TIGHT, KEPT = 1.05, 0.99  # with a budget this many times its need, the share that must be kept
 HIGHEST_BAR = 0.02  # so that no run is hopeless whose forecast's interval begins within its budget
 
 HIDDEN, NETWORKS_PER_FOLD, BATCH = 48, 2, 256
@@ -101,7 +101,7 @@ def scaling(features: np.ndarray) -> dict:
     variances, axes = np.linalg.eigh(scores.T @ scores / (has.T @ has).clip(1))
     fit["covariance"] = axes * variances.clip(0.05, None) @ axes.T
     distances = [_estimate.distance(each[None], fit)[0] for each in features[::20]]
-    return fit | {"usual_distance": np.quantile(distances, 0.85), "widening": 1.0}
+    return fit | {"usual_distance": np.quantile(distances, 0.85)}
 
 
 def network(
@@ -173,14 +173,14 @@ def study_estimates(runs: list[Run], folds: list[dict]) -> Iterable:
             for other in runs
             if other.entry.source == run.entry.source and other.entry.setting != run.entry.setting
         ]
-        for now in run.rows_at(ASKED_AT[1:3]):
+        for now in run.rows_at(ASKED_AT):
             found, _ = _study.corrected(run.signals, now, others[:60], folds[run.entry.fold])
             if found is not None:
                 yield found, run.end
 
 
 def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
-    """The width and the advice's bar suit the hardest group, on runs that a fold has not seen."""
+    """The advice's bar suits the hardest group, on runs that a fold has not seen."""
     data = examples(ours + public)
     fit = scaling(data["features"]) | {"study_width": 1.0}
     networks = networks_by_fold(data, fit, updates)
@@ -197,11 +197,6 @@ def fitted(ours: list[Entry], public: list[Entry], updates: int) -> dict:
         )
     ]
     groups = [[run for run in group if run.signals] for group in groups if group]
-    folds = [fit | stacked(each) for each in networks]
-    fit["widening"] = max(
-        widening([(r.estimate(folds[r.entry.fold], r.rows_at(ASKED_AT)), r.end) for r in late])
-        for late in ([run for run in group if run.entry.is_late] for group in groups)
-    )
     folds = [fit | stacked(each) for each in networks]
     bars = [
         np.quantile([lowest_chance(run, folds[run.entry.fold]) for run in group], 1 - KEPT)

@@ -1,7 +1,6 @@
 """The corpus's transformers with LayerNorm, on mini-batches.
 
-No two parts share a modulus. The part that is left out is of another build altogether: torch's own
-encoder, with GELU, no causal mask, a warm-up and larger tasks.
+The two parts share no modulus or width.
 """
 
 import random
@@ -12,7 +11,7 @@ from torch import nn
 
 import grokmetrics as gm
 
-BUDGET, RUNS = 8_000, {"calibration": 200, "held-out": 80, "left-out": 12}
+BUDGET, RUNS = 8_000, {"calibration": 200, "held-out": 80}
 SIZES = {
     "calibration": {"modulus": [31, 37, 41, 47, 53], "width": [32, 48, 64]},
     "held-out": {"modulus": [43, 59], "width": [40, 56, 72]},
@@ -29,14 +28,6 @@ CHOICES = {
     "lr": [1e-3, 1e-3, 2e-3, 3e-3],
     "weight_decay": [0.1, 0.3, 1, 1, 1, 2],
 }
-ENCODER_CHOICES = {
-    "modulus": [67, 79],
-    "width": [64, 96],
-    "norm_first": [False, True],
-    "operation": OPERATIONS,
-    "train_fraction": [0.3, 0.35, 0.4],
-    "lr": [1e-3, 2e-3],
-}
 # Only a third of the wide draw groks late. So from these seeds on, the rate and the decay are drawn
 # from where more do: first with strong decay, whose runs are noisy, and then with milder.
 AIMED_FROM = {"calibration": (44, 84), "held-out": (20, 26)}
@@ -45,14 +36,11 @@ MILD = [(1.5e-3, 1), (2e-3, 1), (2e-3, 1), (3e-3, 1), (3e-3, 0.7)]
 
 
 def settings(part: str, count: int) -> list[dict]:
-    draw, choices = random.Random(part), SIZES[part] | CHOICES if part in SIZES else ENCODER_CHOICES
+    draw, choices = random.Random(part), SIZES[part] | CHOICES
     wide = [
         {name: draw.choice(values) for name, values in choices.items()} | {"seed": seed}
         for seed in range(count)
     ]
-    if part == "left-out":
-        fixed = {"family": "torch's encoder", "weight_decay": 1, "batch_size": 256}
-        return [each | fixed for each in wide]
     strong, mild = AIMED_FROM[part]
     drawn = wide[:strong]
     drawn += [aimed(each, STRONG) for each in wide[strong:mild]]
@@ -77,23 +65,6 @@ def aimed(setting: dict, rates: list[tuple[float, float]]) -> dict:
     }
 
 
-class Encoder(nn.Module):
-    """Reads "a b =" at its last position."""
-
-    def __init__(self, modulus: int, width: int, norm_first: bool) -> None:
-        super().__init__()
-        self.embed, self.position = nn.Embedding(modulus + 1, width), nn.Embedding(3, width)
-        options = {"batch_first": True, "norm_first": norm_first}
-        self.layers = nn.Sequential(
-            *(nn.TransformerEncoderLayer(width, 4, 2 * width, 0, "gelu", **options) for _ in "12")
-        )
-        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, modulus))
-
-    def forward(self, pairs: torch.Tensor) -> torch.Tensor:
-        tokens = nn.functional.pad(pairs, (0, 1), value=self.embed.num_embeddings - 1)
-        return self.head(self.layers(self.embed(tokens) + self.position.weight)[:, -1])
-
-
 def ours(modulus: int, width: int, deviation: float | None, **shape) -> nn.Module:
     model = gm.Transformer(modulus, embed_dim=width, hidden_dim=4 * width, **shape)
     for weight in model.parameters():
@@ -107,12 +78,9 @@ def run(
 ) -> gm.History:
     torch.manual_seed(seed)
     task = gm.modular_task(operation, shape["modulus"], train_fraction=train_fraction, seed=seed)
-    is_ours = family == "normalized transformer"
-    model = ours(**shape) if is_ours else Encoder(**shape)
+    model = ours(**shape)
     optimizer = torch.optim.AdamW(
         model.parameters(), lr, (0.9, 0.98), 1e-8, weight_decay, fused=True
     )
     options = {"steps": steps, "batch_size": batch_size, "seed": seed}
-    if not is_ours:
-        options["scheduler"] = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=100)
     return train_until(0.95, model, optimizer, task, **options)

@@ -34,6 +34,7 @@ def groups(ours: list[Entry], public: list[Entry]) -> Iterator[Group]:
     yield Group("One layer without norms", of("transformer"), corpus.EVERYTHING)
     yield Group("Parity and digits", of("parity", "digits"), corpus.EVERYTHING)
     yield Group("Torch's encoder, left out", of("torch's encoder"), corpus.EVERYTHING)
+    yield Group("Llama-style decoder, left out", of("Llama-style decoder"), corpus.EVERYTHING)
     yield Group("Public runs", public, corpus.CURVES)
     for source in sorted({each.source for each in public}):
         yield Group(f"— {source}", of(source), corpus.CURVES)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import corpus
+import left_out_transformers
 import normalized_transformers
 import small_networks
 
@@ -23,7 +24,7 @@ def rebuild(
     """Each run is kept in results/corpus as it ends, so that a second call goes on from there."""
     for part in parts:
         finished = []
-        for kind in (small_networks, normalized_transformers):
+        for kind in (small_networks, normalized_transformers, left_out_transformers):
             if part in kind.RUNS:
                 drawn = kind.settings(part, runs or kind.RUNS[part])
                 wanted = [each | {"steps": steps or kind.BUDGET} for each in drawn]

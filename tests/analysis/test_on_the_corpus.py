@@ -12,12 +12,13 @@ from helpers import history_of
 
 import grokmetrics as gm
 
-STORED = Path(__file__).parents[2] / "scripts/runs/held-out.jsonl.gz"
+STORED = Path(__file__).parents[2] / "scripts/runs"
 
 
 @functools.cache
 def runs(source):
-    lines = map(json.loads, gzip.decompress(STORED.read_bytes()).splitlines())
+    packed = b"".join((STORED / f"{part}-out.jsonl.gz").read_bytes() for part in ("held", "left"))
+    lines = map(json.loads, gzip.decompress(packed).splitlines())
     columns = (line["columns"] for line in lines if line["source"] == source)
     return [history_of(each.pop("step"), **each) for each in columns]
 
@@ -27,13 +28,16 @@ def late(source):
     return [(run, end) for run, end in timed if (end or 0) >= 1500]
 
 
-@pytest.mark.parametrize("source", ["normalized transformer", "modular"])
-def test_the_interval_covers_and_the_forecast_beats_doubling(source):
-    covered = []
-    for share in (0.2, 1 / 3, 0.8):
-        asked = [(gm.forecast(run.until(int(share * end))), end) for run, end in late(source)]
+@pytest.mark.parametrize(
+    "family", [["normalized transformer"], ["modular", "group"], ["Llama-style decoder"]], ids=str
+)
+def test_the_interval_covers_and_the_forecast_beats_doubling(family):
+    covered, timed = [], [each for source in family for each in late(source)]
+    for share in (0.2, 1 / 3, 0.6, 0.8):
+        asked = [(gm.forecast(run.until(int(share * end))), end) for run, end in timed]
         ratios = np.array([(found.step or np.inf) / end for found, end in asked])
-        assert np.median(np.maximum(ratios, 1 / ratios)) < max(2 * share, 0.5 / share)
+        if share != 0.6:  # where doubling is nearly right by construction
+            assert np.median(np.maximum(ratios, 1 / ratios)) < max(2 * share, 0.5 / share)
         covered += [bool(found.step) and found.low <= end <= found.high for found, end in asked]
     assert 0.7 <= np.mean(covered) <= 0.9
 
@@ -45,6 +49,12 @@ def test_transformers_that_grok_just_within_their_budget_are_kept():
         return not any(gm.stopping_advice(run.until(step), budget=budget).stop for step in steps)
 
     assert np.mean([is_kept(*each) for each in late("normalized transformer")]) >= 0.97
+
+
+def test_parity_is_not_stopped_on_the_plateau_that_it_leaves_without_warning():
+    ((run, end),) = late("parity")
+    steps = run.steps[run.steps < end]
+    assert not any(gm.stopping_advice(run.until(step), budget=10_000).stop for step in steps)
 
 
 @pytest.mark.parametrize("source", ["normalized transformer", "modular", "parity"])

@@ -53,8 +53,10 @@ def test_files_keep_it_and_show_no_column_for_it(tmp_path, suffix):
 
 
 def test_a_sweeps_folder_keeps_it(tmp_path):
+    stopped = trained(stop_early=True)
+
     def run(seed):
-        return trained(stop_early=True, seed=seed)
+        return stopped
 
     gm.sweep(run, gm.grid(seed=[0]), directory=tmp_path, workers=1, progress=False)
     assert [run.history.ending for run in gm.SweepResults.load(tmp_path)] == [("hopeless", 400)]

@@ -3,6 +3,9 @@
 A run may never generalize. If it will, the log of the steps still needed, as a multiple of those
 done, is logistic. Several small networks each turn the run's signals into that chance, center and
 width. `scripts/fit_forecast.py` writes their constants to `forecast.npz`.
+
+They are asked twice: with every signal, and with the plain curves alone. What the finer signals
+mean varies between kinds of network, and where they mislead, the two answers part.
 """
 
 import functools
@@ -12,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grokmetrics.analysis._future.signals import plain
 from grokmetrics.history import Floats
 
 FARTHEST = 20  # times the steps so far: the networks saw no run at an earlier moment
@@ -53,16 +57,17 @@ class Estimate(NamedTuple):
 
 def estimate(features: Floats, at: Floats, fit: Constants) -> Estimate:
     """From the `features` (steps, signals, features) of one run."""
-    hidden = network_inputs(features, fit) @ fit["hidden"] + fit["hidden_bias"]
+    views = np.stack([network_inputs(each, fit) for each in (features, plain(features))])
+    hidden = views[:, None] @ fit["hidden"] + fit["hidden_bias"]
     outputs = (hidden * _logistic(hidden)) @ fit["output"] + fit["output_bias"]
-    evers, centers, log_widths = np.moveaxis(outputs, 2, 0)  # each (networks, steps)
-    # The width of the logistic that has the variance of the networks' mixture.
-    width = np.sqrt(
-        np.exp(2 * log_widths.clip(*LOG_WIDTHS)).mean(0) + centers.var(0) * 3 / np.pi**2
-    )
+    evers, centers, log_widths = np.moveaxis(outputs, 3, 0)  # each (views, networks, steps)
+    variances = np.exp(2 * log_widths.clip(*LOG_WIDTHS))
+    precisions = 1 / variances.mean(1)
+    ever, center = (np.average(each.mean(1), 0, precisions) for each in (_logistic(evers), centers))
+    # The width of a logistic that spreads about that center as all the answers together do.
+    width = np.sqrt((variances + (centers - center) ** 2 * 3 / np.pi**2).mean((0, 1)))
     strangeness = distance(features, fit) / fit["usual_distance"]
-    width *= fit["widening"] * strangeness.clip(1, None) ** 1.5
-    return Estimate(at, _logistic(evers).mean(0), centers.mean(0), width, strangeness)
+    return Estimate(at, ever, center, width * strangeness.clip(1, None) ** 1.5, strangeness)
 
 
 def standardized(features: Floats, fit: Constants) -> Floats:

@@ -23,6 +23,7 @@ from grokmetrics.history import Floats, History, Steps
 MIN_ROWS = 5
 TEST_SIGNALS = ("accuracy", "loss", "plain loss", "margin", "logit score")
 SIGNALS = (*TEST_SIGNALS, "fit", "age", "training loss", "norm", "structure", "decay")
+_FINER = ("margin", "logit score", "structure", "decay")
 FEATURES = 7  # of each signal
 
 _WINDOWS = np.array([(0.9, 1), (0.75, 0.9), (0.55, 0.75), (0.35, 0.55), (0.15, 0.35)])
@@ -65,6 +66,12 @@ def features(signals: Mapping[str, Signal], at: Floats) -> Floats:
     """(steps, SIGNALS, FEATURES), and NaN for a signal that the run lacks."""
     lacking = np.full((len(at), FEATURES), np.nan)
     return np.stack([signals[n].features(at) if n in signals else lacking for n in SIGNALS], 1)
+
+
+def plain(features: Floats) -> Floats:
+    """With the accuracies, losses and norm alone, unless no test signal would be left."""
+    kept: Floats = np.where(np.isin(SIGNALS, _FINER)[:, None], np.nan, features)
+    return features if np.isnan(kept[:, : len(TEST_SIGNALS)]).all() else kept
 
 
 def signals_in(

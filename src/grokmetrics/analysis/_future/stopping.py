@@ -20,6 +20,10 @@ Verdict = Literal[
 WAIT = 0.05  # the share of the budget that passes before any run is called hopeless
 GRACE = 1.25  # times the budget, so that a run which would just make it is not lost
 _OPEN_BUDGET = 50_000
+_LONG_WAIT = 10_000  # further steps, which are several times what a search for a remedy takes
+_REMEDY = (
+    " find_remedy(model, optimizer, task) searches for a change that would make it generalize."
+)
 _OPENINGS = {
     "too early": "Too early to tell",
     "keep going": "Keep going",
@@ -56,9 +60,9 @@ def stopping_advice(
 
     A run is hopeless when the estimate behind `forecast` leaves it almost no chance of generalizing
     within the budget and a quarter more. That must hold now and 15% of the run ago, so that no
-    single reading decides. It never holds in the first 5% of the budget, nor while the test score
-    is climbing or near its goal. A run in which nothing moves at all is hopeless too, even without
-    test data. A run is done once it has generalized and leveled off.
+    single reading decides. It never holds in the first 5% of the budget, with two classes, or while
+    the test score is climbing or near its goal. A run in which nothing moves at all is hopeless
+    too, even without test data. A run is done once it has generalized and leveled off.
 
     Args:
         history: The rows so far, with any of the standard columns.
@@ -93,7 +97,7 @@ def stopping_advice(
     if test is not None and times.generalized is not None:
         return _after_generalizing(test, times.generalized, now, is_spent)
     if is_spent:
-        return _advice("budget spent", f"all {budget:,} steps are used")
+        return _advice("budget spent", f"all {budget:,} steps are used", is_slow=test is not None)
     outlook = None if test is None else outlook_of(history, criterion, train, test)
     if isinstance(outlook, str):
         return _advice("too early", outlook)
@@ -117,25 +121,36 @@ def is_promising(test: Curve, at: Floats) -> np.ndarray:
     return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * test.goal_progress))
 
 
+def _has_two_classes(test: Curve) -> bool:
+    """As in sparse parity, whose progress shows in the weights and not in the outputs."""
+    return test.is_accuracy and test.start > 0.4
+
+
 def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -> Advice:
     estimate, by_then = outlook.estimate, f"of generalizing by step {horizon:,}"
     bar = float(constants()["hopeless"])
     is_unlikely = may_stop and estimate.chance_by(GRACE * horizon).max() < bar
+    if is_unlikely and _has_two_classes(test):
+        why = "with two classes, a run can generalize without warning"
+        return _advice("keep going", f"{why}; {outlook.evidence}", is_slow=True)
     if is_unlikely and not is_promising(test, estimate.at[:1])[0]:
         chance = f"under a {np.ceil(100 * bar):.0f}% chance {by_then}"
         return _advice("hopeless", f"it has {chance}; {outlook.evidence}")
     if outlook.standstill:
-        return _advice("keep going", f"it may yet start to move; {outlook.standstill}")
+        return _advice(
+            "keep going", f"it may yet start to move; {outlook.standstill}", is_slow=True
+        )
     chance = estimate.chance_by(horizon)[0]
     doubt = ", which is not sure enough to stop on" * bool(chance < 0.05)
-    return _advice(
-        "keep going", f"its chance {by_then} is {odds(chance)}{doubt}; {outlook.evidence}"
-    )
+    why = f"its chance {by_then} is {odds(chance)}{doubt}; {outlook.evidence}"
+    is_slow = may_stop and (chance < 0.5 or estimate.quantile(0.5)[0] > estimate.at[0] + _LONG_WAIT)
+    return _advice("keep going", why, is_slow=bool(is_slow))
 
 
-def _advice(verdict: Verdict, why: str) -> Advice:
+def _advice(verdict: Verdict, why: str, *, is_slow: bool = False) -> Advice:
     stop = verdict not in ("keep going", "too early")
-    return Advice(stop, f"{_OPENINGS[verdict]}: {why}.", verdict)
+    pointer = _REMEDY if verdict == "hopeless" or is_slow else ""
+    return Advice(stop, f"{_OPENINGS[verdict]}: {why}.{pointer}", verdict)
 
 
 def _after_collapsing(curve: Curve, step: int, is_spent: bool) -> Advice:
