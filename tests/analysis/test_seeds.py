@@ -107,3 +107,58 @@ def test_a_comparisons_words_interval_and_p_value_agree_where_steps_tie():
         assert found.high <= 1 if is_clear else found.low <= 1 <= found.high
         verdicts.add((is_clear, found.high == 1))
     assert verdicts >= {(True, True), (False, False)}
+
+
+def test_stopping_one_side_early_makes_no_false_positives():
+    def stopped_if_hopeless(steps):
+        given_up = GrokkingTimes(0, None, None, 2500, forgone_until=10_000)
+        return [each if each.generalized else given_up for each in timed(steps, 10_000)]
+
+    draw = np.random.default_rng(0)
+    draws = np.where(draw.random((100, 2, 6)) < 0.5, np.inf, draw.lognormal(8.2, 0.3, (100, 2, 6)))
+    found = [gm.compare_times(stopped_if_hopeless(a), timed(b, 10_000)) for a, b in draws]
+    assert np.mean([each.p_value <= 0.05 for each in found]) <= 0.05
+
+
+def test_paired_without_censoring_is_wilcoxons_test():
+    first, second = np.random.default_rng(0).integers(900, 5000, (2, 9))
+    found, logs = gm.compare_times(timed(first), timed(second), paired=True), np.log(first / second)
+    assert found.p_value == pytest.approx(stats.wilcoxon(logs, method="exact").pvalue)
+    walsh = np.exp(np.sort([(a + b) / 2 for i, a in enumerate(logs) for b in logs[i:]]))
+    assert found.ratio == pytest.approx(np.median(walsh))
+    assert (found.low, found.high) == pytest.approx((walsh[5], walsh[-6]))  # the table's T is 5
+
+
+@pytest.mark.parametrize(("ratio", "end"), [(1, 4000), (0.7, np.inf), (0.5, 4000)])
+def test_the_paired_interval_covers_where_seeds_differ_more_than_conditions(ratio, end):
+    draw, found = np.random.default_rng(0), []
+    for _ in range(100):
+        first, second = 3000 * draw.lognormal(0, 0.6, 8) * draw.lognormal(0, 0.1, (2, 8))
+        found.append(gm.compare_times(timed(ratio * first, end), timed(second, end), paired=True))
+    assert np.mean([each.low <= ratio <= each.high for each in found]) >= 0.93
+    clear = np.mean([each.p_value <= 0.05 for each in found])
+    assert clear <= 0.07 if ratio == 1 else clear > 0.7
+
+
+def test_pairs_are_matched_by_seed_and_too_few_are_named():
+    def runs(seeds, factor):
+        steps = {seed: int(factor * 100 * 2**seed) for seed in seeds}
+        rows = {s: history_of([0, step], test_accuracy=[0, 1]) for s, step in steps.items()}
+        return [gm.Run({"seed": seed}, history) for seed, history in rows.items()]
+
+    found = gm.compare_times(runs(range(7), 0.9), runs([5, 0, 3, 1, 4, 2], 1), paired=True)
+    assert (found.ratio, found.p_value) == pytest.approx((0.9, 2 / 2**6))
+    assert str(found).endswith("same seed: 1.")
+    assert "not clearly" in str(gm.compare_times(runs(range(6), 0.9), runs(range(6), 1)))
+    for count in (1, 5):
+        few = gm.compare_times(runs(range(count), 0.9), runs(range(count), 1), paired=True)
+        assert (few.low, few.high) == (0, np.inf)
+        assert (
+            f"too few pairs: 95% takes 6 in which a run generalized, and these have {count}"
+            in few.note
+        )
+    never = timed([np.inf] * 8, 900)
+    assert "these have 0" in str(gm.compare_times(never, never, paired=True))
+    for sides in ((runs([0], 1), runs([1], 1)), (timed([5, 6]), timed([5]))):
+        with pytest.raises(ValueError, match="cannot be matched"):
+            gm.compare_times(*sides, paired=True)

@@ -1,7 +1,7 @@
 """The record of a run, and its files."""
 
 from grokmetrics.history._columns import Floats, Steps, flattened
-from grokmetrics.history._conditions import conditions, one_condition, varied
+from grokmetrics.history._conditions import conditions, one_condition, seed_of, varied
 from grokmetrics.history._ending import REASONS, Ending, Reason
 from grokmetrics.history._history import History
 from grokmetrics.history._log_file import LogFile
@@ -24,6 +24,7 @@ __all__ = [
     "named_runs",
     "one_condition",
     "quantity",
+    "seed_of",
     "standard_names",
     "varied",
 ]

@@ -52,6 +52,12 @@ def varied(runs: Collection[Run]) -> list[str]:
     return [name for name in names if len({_key(run, [name]) for run in runs}) > 1]
 
 
+def seed_of(run: Run) -> str:
+    """Its seed settings as text, which is empty if it has none."""
+    seeds = sorted(filter(is_seed, run.settings))
+    return ", ".join(f"{name}={_comparable(run.settings[name])}" for name in seeds)
+
+
 def _key(run: Run, names: Collection[str]) -> str:
     return repr([_comparable(run.settings.get(name)) for name in names])
 

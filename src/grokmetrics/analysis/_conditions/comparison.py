@@ -2,17 +2,15 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from grokmetrics._support import checks
-from grokmetrics.analysis._conditions.seeds import Timed, observed_times
+from grokmetrics.analysis._conditions.rank_tests import RESAMPLES, Gehan, Side, SignedRanks
+from grokmetrics.analysis._conditions.seeds import Timed, fewest_for, observed_times
 from grokmetrics.criterion import Criterion
-from grokmetrics.history import Floats
-
-_RESAMPLES = 9999
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,7 @@ class Comparison:
         high: The upper end, or infinity.
         p_value: The two-sided chance of so large a difference, if the conditions were the same.
         confidence: The interval's level.
+        note: Of a paired comparison, whether it has too few pairs, or has left runs out.
     """
 
     ratio: float | None
@@ -33,6 +32,7 @@ class Comparison:
     high: float
     p_value: float
     confidence: float = 0.95
+    note: str = ""
 
     def __str__(self) -> str:
         is_clear = self.p_value <= 1 - self.confidence
@@ -46,13 +46,15 @@ class Comparison:
         interval = f"{self.confidence:.0%} interval {self.low:.3g} to {self.high:.3g}"
         if (self.low, self.high) == (0, math.inf):
             interval = "too few finished seeds for an interval"
-        return f"The first runs are {verdict}{size} ({interval}; p = {self.p_value:.2g})."
+        sentence = f"The first runs are {verdict}{size} ({interval}; p = {self.p_value:.2g})."
+        return f"{sentence} {self.note}".strip()
 
 
 def compare_times(
     runs: Timed,
     other_runs: Timed,
     *,
+    paired: bool = False,
     confidence: float = 0.95,
     criterion: Criterion | None = None,
     clock: str = "step",
@@ -65,9 +67,14 @@ def compare_times(
     runs' times at which the two sides tie, and the interval holds the factors that the test allows.
     A run that was given up, as its `ending` says, counts as unfinished at its budget.
 
+    With `paired`, each run is set only against the run with the same seed, as suits branches of one
+    parent. That is Wilcoxon's signed-rank test on the logarithms of the times, and takes six pairs.
+    A pair says nothing if the run that ended first had not generalized.
+
     Args:
         runs: Seeds of one condition in any form, or their `grokking_times`.
         other_runs: Those to compare with.
+        paired: Match the runs by their seed setting. Runs without one are matched in order.
         confidence: The interval's level.
         criterion: What generalized means.
         clock: The column that measures time, such as the seconds that you logged.
@@ -82,39 +89,48 @@ def compare_times(
         >>> print(compare_times(runs([900, 1000, 1100, 1200]), runs([3000, 4000, 4400, None])))
         The first runs are faster: they take 0.25 times as long (95% interval 0 to 0.4; p = 0.029).
     """
-    from scipy import stats
-
     confidence = checks.number("confidence", confidence, 0, 1, above=True)
-    (first, first_done), (second, second_done) = (
-        observed_times(r, criterion, clock) for r in (runs, other_runs)
+    observed = [observed_times(each, criterion, clock) for each in (runs, other_runs)]
+    sides = [Side(np.log(each.times.clip(1e-9)), each.is_finished) for each in observed]
+    if not paired:
+        return _compared(Gehan(*sides), confidence)
+
+    rows = _partners(*(each.seeds for each in observed))
+    first, second = (
+        Side(s.times[own], s.is_finished[own]) for s, own in zip(sides, rows, strict=True)
     )
-    first, second = np.log(first.clip(1e-9)), np.log(second.clip(1e-9))
-    is_finished = np.concatenate([first_done, second_done])
+    notes, needed = [], fewest_for(confidence)
+    if (telling := int((first.is_finished | second.is_finished).sum())) < needed:
+        notes.append(
+            f"There are too few pairs: {confidence:.0%} takes {needed} in which a run generalized, "
+            f"and these have {telling}."
+        )
+    if alone := sum(len(each.times) for each in sides) - 2 * len(first.times):
+        notes.append(f"Left out for want of a run with the same seed: {alone}.")
+    return replace(_compared(SignedRanks(first, second), confidence), note=" ".join(notes))
 
-    def scores(shift: float) -> Floats:
-        """For each run, how many surely finished before it, less how many surely after."""
-        times = np.concatenate([first - shift, second])
-        is_later = (times[:, None] > times) | ((times[:, None] == times) & ~is_finished[:, None])
-        beaten = is_later & is_finished
-        return np.asarray(beaten.sum(1) - beaten.sum(0), float)
 
+def _partners(seeds: list[str], others: list[str]) -> list[list[int]]:
+    """For each side, the indices of the runs that have a partner, in one order."""
+    if not any(seeds + others) and len(seeds) == len(others):
+        return [list(range(len(seeds)))] * 2
+    shared = [seed for seed in seeds if seed in others]
+    if not (shared and all(seeds + others)) or any(len(set(s)) < len(s) for s in (seeds, others)):
+        raise ValueError(
+            f"paired is True, but the seeds {checks.listing(seeds, 8)} cannot be matched with "
+            f"{checks.listing(others, 8)}. Pass runs with a seed setting, each once on each side, "
+            "or two lists of histories in the same order."
+        )
+    return [[side.index(seed) for seed in shared] for side in (seeds, others)]
+
+
+def _compared(test: Gehan | SignedRanks, confidence: float) -> Comparison:
     def tails(shift: float) -> tuple[float, float]:
         """The chances of the first runs looking this fast, and this slow."""
-        own, others = np.split(scores(shift), [len(first)])
-        if min(len(own), len(others)) < 2:
-            null = np.concatenate([own, others]) * (1 if len(own) == 1 else -1)
-        else:
-            null = stats.permutation_test(
-                (own, others),
-                lambda first, _, axis: first.sum(axis),
-                n_resamples=_RESAMPLES,
-                vectorized=True,
-                random_state=np.random.default_rng(0),
-            ).null_distribution
-        return float((null <= own.sum()).mean()), float((null >= own.sum()).mean())
+        null, found = test.null(shift), test.statistic(shift)
+        return float((null <= found).mean()), float((null >= found).mean())
 
-    # The scores change only where two runs swap places, and fall as the shift grows.
-    edges = np.concatenate([[-np.inf], np.unique(np.round(first[:, None] - second, 12)), [np.inf]])
+    edges = np.concatenate([[-np.inf], np.unique(test.edges().round(12)), [np.inf]])
     inside = np.concatenate(
         [[edges[1] - 1], (edges[1:-2] + edges[2:-1]) / 2, [edges[-2] + 1]]
     ).tolist()
@@ -124,13 +140,13 @@ def compare_times(
 
     tail = (1 - confidence) / 2
     low, high = edge_where(lambda s: tails(s)[1] > tail), edge_where(lambda s: tails(s)[0] <= tail)
-    ties = [edge_where(lambda s, b=bar: scores(s)[: len(first)].sum() < b) for bar in (0.5, -0.5)]
+    ties = [edge_where(lambda s, b=bar: test.statistic(s) < b) for bar in (0.25, -0.25)]
     ratio = math.sqrt(ties[0] * ties[1]) if min(ties) > 0 and max(ties) < math.inf else None
-    p_value = min(1, max(2 * min(tails(0)), 2 / (_RESAMPLES + 1)))
+    p_value = min(1, max(2 * min(tails(0)), 2 / (RESAMPLES + 1)))
     # The test is not quite monotone in the shift, and at 0 it has the last word.
     if p_value > 1 - confidence:
         low, high = min(low, 1.0), max(high, 1.0)
-    elif scores(0)[: len(first)].sum() < 0:
+    elif test.statistic(0) < 0:
         high = min(high, 1.0)
     else:
         low = max(low, 1.0)

@@ -4,14 +4,14 @@ import math
 import warnings
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grokmetrics._support import checks
 from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times
 from grokmetrics.criterion import Criterion, first_step
-from grokmetrics.history import Floats, Runs, Steps, one_condition
+from grokmetrics.history import Floats, Runs, Steps, one_condition, seed_of
 
 Timed = Runs | Iterable[GrokkingTimes]
 
@@ -68,7 +68,7 @@ def summarize_times(
     from scipy import stats
 
     confidence = checks.number("confidence", confidence, 0, 1 - 1e-9, above=True)
-    steps, is_finished = observed_times(runs, criterion)
+    steps, is_finished, _ = observed_times(runs, criterion)
     finished, unfinished = np.sort(steps[is_finished]), steps[~is_finished]
     survival = stats.ecdf(stats.CensoredData(finished, right=unfinished)).sf
 
@@ -76,7 +76,7 @@ def summarize_times(
         return first_step(survival.quantiles.astype(np.int64), curve <= 0.5 + 1e-12)
 
     median, counts = halfway(survival.probabilities), (len(steps), len(unfinished))
-    needed = math.ceil(math.log2(2 / (1 - confidence)))
+    needed = fewest_for(confidence)
     # A run that was cut off before any finished says nothing of the median.
     telling = int((steps >= finished[0]).sum()) if len(finished) else len(steps)
     outside = int(
@@ -102,15 +102,26 @@ def summarize_times(
     return TimeSummary(median, low, high, *counts, "beyond the steps run" if high is None else "")
 
 
-def observed_times(
-    runs: Timed, criterion: Criterion | None, clock: str = "step"
-) -> tuple[Floats, np.ndarray]:
-    """Each run's time, and whether it generalized then or only ended."""
+def fewest_for(confidence: float) -> int:
+    """The coins that must all fall alike before chance is ruled out."""
+    return math.ceil(math.log2(2 / (1 - confidence)))
+
+
+class Observed(NamedTuple):
+    """Each run's time, whether it generalized then or only ended, and its seed if it has one."""
+
+    times: Floats
+    is_finished: np.ndarray
+    seeds: list[str]
+
+
+def observed_times(runs: Timed, criterion: Criterion | None, clock: str = "step") -> Observed:
     given: Any = runs if isinstance(runs, Sized) or not isinstance(runs, Iterable) else list(runs)
     is_timed = isinstance(given, list | tuple) and any(isinstance(r, GrokkingTimes) for r in given)
     if is_timed and clock != "step":
         raise ValueError(f"clock is {clock!r}, which times alone do not hold. Pass the histories.")
-    members = given if is_timed else [run.history for run in one_condition(given)]
+    pooled = [] if is_timed else one_condition(given)
+    members = given if is_timed else [run.history for run in pooled]
     times = [
         r if isinstance(r, GrokkingTimes) else grokking_times(r, criterion=criterion)
         for r in members
@@ -122,7 +133,8 @@ def observed_times(
         ends = [
             _on_the_clock(end, *run.series(clock)) for end, run in zip(ends, members, strict=True)
         ]
-    return np.array(ends, float), np.array([each.generalized is not None for each in times])
+    is_finished = np.array([each.generalized is not None for each in times])
+    return Observed(np.array(ends, float), is_finished, [*map(seed_of, pooled)] or [""] * len(ends))
 
 
 def _on_the_clock(step: int, steps: Steps, readings: Floats) -> float:
