@@ -38,6 +38,7 @@ def run(command, folder, **environment):
         ("division.py --steps 2", None, "in attention 1", "division_attention.png"),
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
         ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
+        ("delay.py --steps 10 --seeds 1", None, "too few pairs", "delay.png"),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
         ("parity.py --steps 32", None, "No input is key", "parity.png"),
         ("regression.py --steps 20", None, "the mean would give", "regression.png"),
@@ -70,6 +71,11 @@ def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
 def test_the_corpus_trains_and_is_scored(tmp_path):
     run("../scripts/train_corpus.py --runs 3 --steps 2 --out runs", tmp_path)
     assert "Table or rule" in run("../scripts/score_forecast.py --corpus runs", tmp_path)
+
+
+@pytest.mark.slow
+def test_remedies_are_scored(tmp_path):
+    assert "hopeless runs: 0" in run("../scripts/score_remedies.py --runs 1 --budget 25", tmp_path)
 
 
 @pytest.mark.slow

@@ -74,7 +74,9 @@ print(gm.__file__, gm.diagnose(model, task).verdict, foreseen / done)
     assert (target / "grokmetrics/py.typed").exists()
 
 
-@pytest.mark.parametrize("name", ["measures", "analysis", "diagnosis", "tasks", "sweeps"])
+@pytest.mark.parametrize(
+    "name", ["measures", "analysis", "diagnosis", "tasks", "sweeps", "branching"]
+)
 def test_a_public_package_exports_only_what_it_lists(name):
     package = importlib.import_module(f"grokmetrics.{name}")
     found = {n for n, v in vars(package).items() if n[0] != "_" and not inspect.ismodule(v)}

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from grokmetrics import measures
+from grokmetrics import changes, measures
 from grokmetrics._version import __version__
 from grokmetrics.analysis import (
     Criterion,
@@ -17,6 +17,7 @@ from grokmetrics.analysis import (
     table_or_rule,
 )
 from grokmetrics.bases import Basis
+from grokmetrics.branching import Remedy, branch, find_remedy
 from grokmetrics.diagnosis import Diagnosis, diagnose
 from grokmetrics.history import Ending, History, Run
 from grokmetrics.measures import (
@@ -77,6 +78,7 @@ __all__ = [
     "NormProjection",
     "OneLayerTransformer",
     "OrthogonalGradients",
+    "Remedy",
     "Report",
     "Run",
     "Site",
@@ -87,7 +89,9 @@ __all__ = [
     "__version__",
     "ablate",
     "ablation_curve",
+    "branch",
     "chance_wave_share",
+    "changes",
     "compare_times",
     "concentration",
     "diagnose",
@@ -95,6 +99,7 @@ __all__ = [
     "drop_frequencies",
     "evaluate",
     "find_events",
+    "find_remedy",
     "forecast",
     "four_questions",
     "fourier_power",

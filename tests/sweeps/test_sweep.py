@@ -213,7 +213,7 @@ def test_bad_input(tmp_path):
 
 
 def test_damaged_and_newer_files_are_named(tmp_path):
-    for text, message in (("{", "damaged"), (json.dumps({"format": 2}), "Upgrade")):
+    for text, message in (("{", "damaged"), (json.dumps({"format": 3}), "Upgrade")):
         Path(tmp_path, "run-0.json").write_text(text)
         with pytest.raises(ValueError, match=f"run-0.json.*{message}"):
             gm.SweepResults.load(tmp_path)

@@ -144,14 +144,14 @@ def refuse_scripted(module: nn.Module) -> None:
         raise ValueError("The model is scripted there, and cannot be hooked. Pass it unscripted.")
 
 
-def private_copy(model: nn.Module) -> nn.Module:
+def private_copy(model: nn.Module, memo: dict[int, Any] | None = None) -> nn.Module:
     if any(is_sharded(parameter) for parameter in model.parameters()):
         raise ValueError(
             "model is sharded, and torch cannot copy it. Load its full state dict into an "
             "unsharded model, and pass that."
         )
     with Interceptor(_copy_without_graphs):
-        twin = copy.deepcopy(unwrap(model))
+        twin = copy.deepcopy(unwrap(model), memo)
     for module in twin.modules():
         # After model.compile(), this is bound to the original.
         vars(module).pop("_compiled_call_impl", None)

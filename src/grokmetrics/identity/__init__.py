@@ -6,7 +6,7 @@ same. Installed libraries count by name alone, and so do the objects that they h
 """
 
 from grokmetrics.identity._description import Description, differences, refusal, without_text
-from grokmetrics.identity._digest import digest, is_inert
+from grokmetrics.identity._digest import digest, is_inert, reaches
 from grokmetrics.identity._ownership import InstalledNames, is_users
 from grokmetrics.identity._torch_settings import set_torch_settings, torch_settings
 
@@ -17,6 +17,7 @@ __all__ = [
     "digest",
     "is_inert",
     "is_users",
+    "reaches",
     "refusal",
     "set_torch_settings",
     "torch_settings",

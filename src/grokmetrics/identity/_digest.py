@@ -162,13 +162,17 @@ def is_inert(function: Any, left_out: Iterable[Any]) -> bool:
         return False
     if Code(function).may_read_its_arguments():
         return False
-    hasher = Hasher(function, left_out)
     calls_own_code = any(
         isinstance(each, FunctionType | type) and is_users(each)
-        for each in hasher.variables.values()
+        for each in Hasher(function, left_out).variables.values()
     )
-    meets_model = hasher.meets_model or Hasher(hasher.variables, left_out).meets_model
-    return not (meets_model or calls_own_code)
+    return not (calls_own_code or reaches(function, left_out))
+
+
+def reaches(function: Any, objects: Iterable[Any]) -> bool:
+    """Whether it holds a tensor or one of the objects, itself or in a variable that it reads."""
+    hasher = Hasher(function, objects)
+    return hasher.meets_model or Hasher(hasher.variables, objects).meets_model
 
 
 def _attributes(value: Any) -> Any:

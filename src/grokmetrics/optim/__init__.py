@@ -1,9 +1,9 @@
 """Wrappers around any torch optimizer. They nest, and behave as optimizers themselves."""
 
-from grokmetrics.optim._decay import DecoupledDecay, L2Penalty
+from grokmetrics.optim._decay import DecoupledDecay, L2Penalty, decay_key
 from grokmetrics.optim._gradients import Grokfast, OrthogonalGradients
 from grokmetrics.optim._projection import NormProjection
-from grokmetrics.optim._wrapper import layers
+from grokmetrics.optim._wrapper import assign, layers
 
 __all__ = [
     "DecoupledDecay",
@@ -11,5 +11,7 @@ __all__ = [
     "L2Penalty",
     "NormProjection",
     "OrthogonalGradients",
+    "assign",
+    "decay_key",
     "layers",
 ]

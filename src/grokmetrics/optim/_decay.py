@@ -14,7 +14,7 @@ from grokmetrics.optim._wrapper import OptimizerWrapper, layers
 
 
 class _Decay(OptimizerWrapper):
-    _key: str  # where each parameter group holds its strength
+    key: str  # where each parameter group holds its strength
     _fields = ("strength",)
 
     def __init__(self, optimizer: Optimizer, strength: float | Sequence[float]) -> None:
@@ -33,7 +33,7 @@ class _Decay(OptimizerWrapper):
         for group, value in zip(groups, per_group, strict=True):
             self._check(group, value, group["params"] if value else [])
         for group, value in zip(groups, per_group, strict=True):
-            group[self._key] = value
+            group[self.key] = value
 
     def _check(self, group: dict[str, Any], strength: float, parameters: list[Tensor]) -> None:
         name = type(self).__name__
@@ -50,12 +50,12 @@ class _Decay(OptimizerWrapper):
                 )
 
     def _strength_of(self, group: dict[str, Any]) -> float:
-        if self._key not in group and isinstance(self.strength, list):
+        if self.key not in group and isinstance(self.strength, list):
             raise ValueError(
                 f"strength was given per group, and a new group has none. "
-                f'Give the group a "{self._key}" entry.'
+                f'Give the group a "{self.key}" entry.'
             )
-        return checks.number(self._key, group.get(self._key, self.strength))
+        return checks.number(self.key, group.get(self.key, self.strength))
 
     def _decaying(self) -> Iterator[tuple[dict[str, Any], float, list[Tensor]]]:
         for group in self.param_groups:
@@ -67,14 +67,14 @@ class _Decay(OptimizerWrapper):
 
     @override
     def add_param_group(self, param_group: dict[str, Any]) -> None:
-        super().add_param_group({**param_group, self._key: self._strength_of(param_group)})
+        super().add_param_group({**param_group, self.key: self._strength_of(param_group)})
 
     @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         strengths = [self._strength_of(group) for group in self.param_groups]
         super().load_state_dict(state_dict)
         for group, strength in zip(self.param_groups, strengths, strict=True):
-            group.setdefault(self._key, strength)  # the state may be an unwrapped optimizer's
+            group.setdefault(self.key, strength)  # the state may be an unwrapped optimizer's
 
 
 class DecoupledDecay(_Decay):
@@ -96,7 +96,7 @@ class DecoupledDecay(_Decay):
         tensor([2.7500, 3.7000])
     """
 
-    _key = "decoupled_decay"
+    key = "decoupled_decay"
 
     @override
     def _check(self, group: dict[str, Any], strength: float, parameters: list[Tensor]) -> None:
@@ -136,7 +136,7 @@ class L2Penalty(_Decay):
         tensor([2.7500, 3.7000])
     """
 
-    _key = "l2_penalty"
+    key = "l2_penalty"
 
     @override
     def _before_step(self) -> None:
@@ -144,3 +144,13 @@ class L2Penalty(_Decay):
             gradients = [local(self._dense_gradient(w)) for w in parameters]
             alpha = -strength if group.get("maximize") else strength
             torch._foreach_add_(gradients, [local(w) for w in parameters], alpha=alpha)
+
+
+def decay_key(optimizer: Optimizer) -> str:
+    """Where its parameter groups hold the strength of its outermost decay."""
+    for layer in layers(optimizer):
+        if isinstance(layer, _Decay):
+            return layer.key
+    if "weight_decay" not in optimizer.defaults:
+        raise ValueError("optimizer has no weight decay. Wrap it in DecoupledDecay or L2Penalty.")
+    return "weight_decay"

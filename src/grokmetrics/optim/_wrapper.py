@@ -121,3 +121,11 @@ def layers(optimizer: Optimizer) -> list[Optimizer]:
     """The optimizer and everything that it wraps, outermost first."""
     inner = layers(optimizer.inner) if isinstance(optimizer, OptimizerWrapper) else []
     return [optimizer, *inner]
+
+
+def assign(group: dict[str, Any], key: str, value: float) -> None:
+    """A setting that is a tensor, as under a CUDA graph, stays that tensor."""
+    if isinstance(group[key], Tensor):
+        group[key].fill_(value)
+    elif group[key] != value:
+        group[key] = value

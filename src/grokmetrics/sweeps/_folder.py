@@ -1,8 +1,8 @@
-"""A sweep's folder: one file for each run, and one that describes the function that made them."""
+"""A sweep's folder: a file for each setting, and one that describes the function that made them."""
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from grokmetrics.history import History, Run
 from grokmetrics.identity import Description, differences, digest, refusal
 from grokmetrics.sweeps._settings import key_of, plain
 
-FORMAT = 1
+ONE_RUN, BRANCHES = 1, 2  # the formats of a setting's file
 
 
 def is_sweep_folder(path: Path) -> bool:
@@ -25,17 +25,29 @@ def run_files(directory: Path) -> list[Path]:
 def read_record(path: Path) -> dict[str, Any]:
     try:
         record = dict(json.loads(path.read_bytes()))
-        if record["format"] == FORMAT:
-            keys = ("function", "settings", "versions", "rows")
-            later = {"files": record.get("files", {}), "ending": record.get("ending")}
-            return {key: record[key] for key in keys} | later
+        if record["format"] in (ONE_RUN, BRANCHES):
+            parts = (
+                record["branches"] if record["format"] == BRANCHES else [record | {"settings": {}}]
+            )
+            return {
+                "function": record["function"],
+                "settings": record["settings"],
+                "files": record.get("files", {}),
+                "is_whole": record.get("is_whole", True),
+                "runs": [_as_run(part) for part in parts],
+            }
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
     raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
 
 
-def as_run(record: dict[str, Any]) -> Run:
-    return Run(record["settings"], History(record["rows"], record["ending"]), record["versions"])
+def _as_run(part: dict[str, Any]) -> Run:
+    return Run(part["settings"], History(part["rows"], part.get("ending")), part["versions"])
+
+
+def _as_part(run: Run) -> dict[str, Any]:
+    rows = {"rows": list(run.history), "ending": run.history.ending}
+    return {"settings": plain(run.settings), "versions": run.versions} | rows
 
 
 class Folder:
@@ -52,8 +64,8 @@ class Folder:
         if not run_files(directory):
             self._claim.unlink(missing_ok=True)
 
-    def finished(self, wanted: Mapping[str, dict[str, Any]]) -> dict[str, Run]:
-        """The stored runs among these settings, by their keys."""
+    def finished(self, wanted: Mapping[str, dict[str, Any]]) -> dict[str, list[Run]]:
+        """The stored runs of each of these settings, by its key, unless a branch of it failed."""
         if self._version is None:
             self._named_files = {key: _files_in(setting) for key, setting in wanted.items()}
         runs = {}
@@ -63,11 +75,11 @@ class Folder:
             self._check(
                 record["function"], _changed(record["files"], self._named_files.get(key, {}))
             )
-            if key in wanted:
-                runs[key] = as_run(record)
+            if key in wanted and record["is_whole"]:
+                runs[key] = record["runs"]
         return runs
 
-    def save(self, run: Run) -> None:
+    def save(self, settings: Mapping[str, Any], runs: Sequence[Run], *, is_whole: bool) -> None:
         claim: dict[str, Any] = {"function": self._function, "parts": self._parts}
         if not self._claim.exists():
             claim["files"] = _inputs(self._files, self._description.files())
@@ -76,18 +88,13 @@ class Folder:
                 file.write(json.dumps(claim, indent=1))
         except FileExistsError:
             self._check(self._claimed().get("function", self._function), {})
-        record = {
-            "format": FORMAT,
-            "function": self._function,
-            "settings": plain(run.settings),
-            "versions": run.versions,
-            "files": _inputs(
-                self._named_files.get(key_of(run.settings), {}), _files_in(run.settings)
-            ),
-            "rows": list(run.history),
-            "ending": run.history.ending,
-        }
-        with replacing(self._directory / f"run-{key_of(run.settings)}.json") as stream:
+        key, parts = key_of(settings), [_as_part(run) for run in runs]
+        record = {"format": ONE_RUN, **parts[0]}
+        if any(run.settings for run in runs) or len(runs) > 1:
+            record = {"format": BRANCHES, "is_whole": is_whole, "branches": parts}
+        files = _inputs(self._named_files.get(key, {}), _files_in(settings))
+        record |= {"function": self._function, "settings": plain(settings), "files": files}
+        with replacing(self._directory / f"run-{key}.json") as stream:
             stream.write(json.dumps(record).encode())
 
     def _claimed(self) -> dict[str, Any]:

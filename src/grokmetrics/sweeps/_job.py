@@ -17,7 +17,7 @@ from grokmetrics._support import randomness
 from grokmetrics._version import __version__
 from grokmetrics.history import History, Run
 from grokmetrics.identity import Description, digest, is_users, set_torch_settings, torch_settings
-from grokmetrics.sweeps._results import Failure
+from grokmetrics.sweeps._results import Failure, SweepResults
 from grokmetrics.sweeps._sending import Parcel
 from grokmetrics.training import in_sweep
 
@@ -34,7 +34,7 @@ class StaleWorkerError(ValueError):
 class Job:
     """The function, with the state of this process that a fresh one would lack."""
 
-    def __init__(self, function: Callable[..., History], description: Description | None) -> None:
+    def __init__(self, function: Callable[..., object], description: Description | None) -> None:
         self._function, self._home, self._is_nested = Parcel(function), _process(), in_sweep.get()
         self._torch = torch_settings()
         # What a script or notebook defines travels with the function. Modules are imported anew.
@@ -44,8 +44,8 @@ class Job:
             if module != "__main__" and getattr(sys.modules.get(module), name, self) is value
         }
 
-    def __call__(self, key: str, setting: Parcel) -> Run | Failure:
-        """The outcome, whose settings are left for the sweep to fill in."""
+    def __call__(self, key: str, setting: Parcel) -> SweepResults:
+        """The outcome, whose settings say only which branch each run is."""
         with _TURNS[self._is_nested]:
             is_away = _process() != self._home  # the user's own process is theirs to seed
             if is_away:
@@ -55,12 +55,9 @@ class Job:
                 function, arguments = self._function.open(), setting.open()
                 if is_away:
                     randomness.seed_all(int(key[:8], 16))
-                history = function(**arguments)
-                if not isinstance(history, History):
-                    raise TypeError(f"run returned a {type(history).__name__}. Return a History.")
-                return Run({}, history, _versions())
+                return _as_results(function(**arguments), arguments)
             except (Exception, SystemExit):  # as text, since not every exception survives pickling
-                return Failure({}, traceback.format_exc())
+                return failure()
             finally:
                 in_sweep.reset(token)
 
@@ -88,6 +85,22 @@ class Job:
                 "change inside the run."
             )
         set_torch_settings(self._torch)
+
+
+def failure() -> SweepResults:
+    """Of the exception that is being handled."""
+    return SweepResults([], [Failure({}, traceback.format_exc())])
+
+
+def _as_results(returned: object, arguments: dict[str, object]) -> SweepResults:
+    if isinstance(returned, History):
+        return SweepResults([Run({}, returned, _versions())])
+    if not isinstance(returned, SweepResults):
+        found = type(returned).__name__
+        raise TypeError(f"run returned a {found}. Return a History, or what branch returns.")
+    for name in {name for run in returned for name in run.settings} & arguments.keys():
+        raise ValueError(f'run returned branches whose setting "{name}" it has too. Rename yours.')
+    return returned
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
@@ -10,7 +11,7 @@ from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics.analysis import Criterion, grokking_times
 from grokmetrics.history import History, Run
-from grokmetrics.sweeps._folder import as_run, read_record, run_files
+from grokmetrics.sweeps._folder import read_record, run_files
 from grokmetrics.sweeps._settings import plain
 
 
@@ -41,7 +42,7 @@ class SweepResults(Sequence[Run]):
         """Every run in a sweep's folder."""
         runs, functions = [], set()
         for record in map(read_record, run_files(Path(directory))):
-            runs.append(as_run(record))
+            runs += [replace(r, settings=record["settings"] | r.settings) for r in record["runs"]]
             functions.add(record["function"])
         if len(functions) > 1:
             message = f"The runs in {str(directory)!r} were made by {len(functions)} functions."

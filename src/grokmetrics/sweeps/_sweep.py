@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
@@ -13,14 +12,14 @@ from typing import Any
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
-from grokmetrics.history import History, Run
+from grokmetrics.history import History
 from grokmetrics.identity import Description
 from grokmetrics.sweeps._folder import Folder
-from grokmetrics.sweeps._job import Job, StaleWorkerError, forgetting_imports
+from grokmetrics.sweeps._job import Job, StaleWorkerError, failure, forgetting_imports
 from grokmetrics.sweeps._results import Failure, SweepResults
 from grokmetrics.sweeps._sending import Parcel
 from grokmetrics.sweeps._settings import check_storable, key_of
-from grokmetrics.sweeps._workers import Workers
+from grokmetrics.sweeps._workers import InThisProcess, Workers
 
 
 def grid(**values: Iterable[Any]) -> list[dict[str, Any]]:
@@ -37,7 +36,7 @@ def grid(**values: Iterable[Any]) -> list[dict[str, Any]]:
 
 
 def sweep(
-    run: Callable[..., History],
+    run: Callable[..., History | SweepResults],
     settings: Iterable[Mapping[str, Any]],
     *,
     directory: PathLike | None = None,
@@ -54,7 +53,8 @@ def sweep(
     settings as they are now. Runs in threads of one process take turns.
 
     Args:
-        run: Returns a `History`. It may be defined in a notebook.
+        run: Returns a `History`, or the results of `branch`, which each become a run with the
+            further setting "change". It may be defined in a notebook.
         settings: Keyword arguments for each run; see `grid`.
         directory: Where each run is saved as it finishes, so that a rerun does only what is
             missing. A folder that holds another function's results is refused.
@@ -88,13 +88,14 @@ def sweep(
                 check_storable(setting)
             description = Description({"the function": run})
             folder = Folder(Path(directory), description, version)
-        if isinstance(executor, ThreadPoolExecutor):  # nothing is sent
+        if isinstance(executor, ThreadPoolExecutor | InThisProcess):  # nothing is sent
             job = Job(run, None)
         else:
             job = Job(run, description or Description({"run": run, "settings": wanted}))
     keys = [key_of(setting) for setting in wanted]
     distinct = dict(zip(reversed(keys), reversed(wanted), strict=True))
-    outcomes: dict[str, Run | Failure] = {**folder.finished(distinct)} if folder else {}
+    stored = folder.finished(distinct) if folder else {}
+    outcomes = {key: SweepResults(runs) for key, runs in stored.items()}
     missing = {key: distinct[key] for key in keys if key not in outcomes}
 
     from tqdm.auto import tqdm
@@ -102,8 +103,8 @@ def sweep(
     bar = tqdm(total=len(distinct), initial=len(outcomes), unit="run", disable=not progress)
     with bar, closing(_executed(job, missing, executor, workers)) as finishing:
         for key, outcome in finishing:
-            if folder and isinstance(outcome, Run):
-                folder.save(outcome)
+            if folder and outcome:
+                folder.save(missing[key], outcome, is_whole=not outcome.failures)
             outcomes[key] = outcome
             bar.update()
     return _results([(setting, outcomes[key]) for key, setting in zip(keys, wanted, strict=True)])
@@ -111,8 +112,11 @@ def sweep(
 
 def _executed(
     job: Job, settings: dict[str, dict[str, Any]], executor: Executor | None, workers: int | None
-) -> Generator[tuple[str, Run | Failure], None, None]:
+) -> Generator[tuple[str, SweepResults], None, None]:
     """Each outcome as it comes. Closing this cancels the rest."""
+    if isinstance(executor, InThisProcess):
+        yield from ((key, job(key, Parcel(setting))) for key, setting in settings.items())
+        return
     with ExitStack() as stack:
         if executor is None:
             executor = stack.enter_context(closing(Workers(workers)))
@@ -121,29 +125,28 @@ def _executed(
             futures[future := executor.submit(job, key, Parcel(setting))] = key
             stack.callback(future.cancel)
         for future in as_completed(futures):
-            key = futures[future]
             try:
                 outcome = future.result()
             except StaleWorkerError as error:
                 raise ValueError(*error.args) from None
             except Exception:  # the worker died
-                outcome = Failure({}, traceback.format_exc())
-            if isinstance(outcome, Failure):
-                yield key, outcome._replace(settings=settings[key])
-            else:
-                yield key, replace(outcome, settings=settings[key])
+                outcome = failure()
+            yield futures[future], outcome
 
 
-def _results(outcomes: list[tuple[dict[str, Any], Run | Failure]]) -> SweepResults:
-    runs = [replace(each, settings=setting) for setting, each in outcomes if isinstance(each, Run)]
-    failures = [each for _, each in outcomes if isinstance(each, Failure)]
+def _results(outcomes: list[tuple[dict[str, Any], SweepResults]]) -> SweepResults:
+    runs, failures = [], []
+    for setting, outcome in outcomes:
+        runs += [replace(run, settings={**setting, **run.settings}) for run in outcome]
+        failures += [Failure({**setting, **own}, error) for own, error in outcome.failures]
     if failures:
+        count = len(runs) + len(failures)
         lines = "".join(f"\n  {each.settings}: {_last_line(each.error)}" for each in failures)
-        warnings.warn(f"{len(failures)} of {len(outcomes)} runs failed:{lines}", stacklevel=3)
+        warnings.warn(f"{len(failures)} of {count} runs failed:{lines}", stacklevel=3)
     return SweepResults(runs, failures)
 
 
-def _checked_settings(run: Callable[..., History], settings: Iterable[Any]) -> list[dict[str, Any]]:
+def _checked_settings(run: Callable[..., object], settings: Iterable[Any]) -> list[dict[str, Any]]:
     signature, wanted = inspect.signature(run), list(settings)
     for setting in wanted:
         if not isinstance(setting, Mapping):

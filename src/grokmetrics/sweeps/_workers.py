@@ -3,7 +3,7 @@
 import multiprocessing
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 _WORKER_ENVIRONMENT = {
@@ -12,6 +12,10 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
+
+
+class InThisProcess(Executor):
+    """Tells a sweep to do its runs itself, one after another."""
 
 
 class Workers(ThreadPoolExecutor):

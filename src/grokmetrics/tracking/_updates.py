@@ -12,6 +12,10 @@ from grokmetrics._support.modules import trainable
 from grokmetrics._support.tensors import total_norm
 
 
+def is_trackers_hook(hook: object) -> bool:
+    return getattr(hook, "__module__", None) == __name__
+
+
 class UpdateWatch:
     """Hooks on an optimizer, which go when this object does."""
 

@@ -11,7 +11,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from grokmetrics._support.modules import hooks_on, unwrap
 from grokmetrics.identity import Description, is_inert, without_text
 from grokmetrics.optim import layers
-from grokmetrics.tracking import Tracker
+from grokmetrics.tracking import Tracker, is_trackers_hook
 
 WEIGHTS = "initial weights"
 
@@ -97,6 +97,5 @@ class Experiment:
         return [
             each
             for each in functions
-            if not str(getattr(each, "__module__", "")).startswith("grokmetrics.tracking._updates")
-            and not is_inert(each, self._described())
+            if not is_trackers_hook(each) and not is_inert(each, self._described())
         ]

@@ -32,6 +32,7 @@ def train(
     every: int = 100,
     batch_size: int | None = None,
     seed: int = 0,
+    after: int = 0,
     loss: str | Loss | None = None,
     position: int | None = None,
     scheduler: LRScheduler | None = None,
@@ -60,6 +61,7 @@ def train(
         every: The steps between rows. With a `tracker`, give it to the tracker instead.
         batch_size: None for the full batch.
         seed: Orders the mini-batches, anew in each epoch.
+        after: The batches to skip, as after a call that has had so many. Steps still count from 0.
         loss: In place of the task's, as `Task` takes it.
         position: In place of the task's, for a model that returns logits for each.
         scheduler: Stepped after every update.
@@ -106,17 +108,18 @@ def train(
         return training.loss(training(batch.inputs, model), batch.labels)
 
     def scores() -> dict[str, float]:
-        return _scores(scoring, examples)
+        return scores_of(scoring, examples)
 
     update = updater(model, loss_on, optimizer, scheduler, cuda_graph=cuda_graph)
     arguments: dict[str, object] = {"data": examples, "loss": data.loss or "cross_entropy"}
     arguments |= {"batch_size": batch_size, "seed": seed, "position": scoring.position}
+    arguments |= {"after": after} if checks.integer("after", after, 0) else {}
     experiment = Experiment(model, optimizer, scheduler, tracker, arguments, scores)
     saved = Checkpoint(checkpoint, checkpoint_every, experiment)
     done, last = saved.restore(steps, stop_early, ignore)
     if tracker.history.steps.max(initial=0) > done:
         raise ValueError("tracker holds another run's rows. Pass a new one, or a checkpoint.")
-    stream = batches(examples["train"], batch_size, seed, done)
+    stream = batches(examples["train"], batch_size, seed, after + done)
 
     ending = None
     with Progress(done, steps, show=progress) as bar, saved:
@@ -141,7 +144,7 @@ def train(
     return tracker.history
 
 
-def _scores(readout: Readout, examples: dict[str, Examples]) -> dict[str, float]:
+def scores_of(readout: Readout, examples: dict[str, Examples]) -> dict[str, float]:
     row: dict[str, float] = {}
     with randomness.preserved():
         for name, (inputs, labels) in examples.items():

@@ -1,0 +1,115 @@
+"""Tries `find_remedy` on stuck runs, beside fixed changes and carrying on. It prints Markdown.
+
+Each run is kept in results/remedies as it ends, so that a second call goes on from there.
+"""
+
+import argparse
+import copy
+import math
+
+import numpy as np
+import stuck_runs
+import torch
+import torch.nn.functional as F
+from score_forecast import table
+from stuck_runs import Stuck
+
+import grokmetrics as gm
+from grokmetrics.branching._prescription import Prescription
+from grokmetrics.branching._search import FIRST_TRIALS
+
+SOONER = 10  # a run is left alone for this many times what its search cost
+
+
+def plain_loop(run: Stuck, code: str, steps: int) -> float:
+    """The step at which a copy generalizes once the code is pasted, on batches of its own."""
+    model, optimizer = copy.deepcopy((run.model, run.optimizer))
+    exec(code, {"optimizer": optimizer})
+    inputs, labels = run.task.train
+    for step in range(1, steps + 1):
+        rows = torch.randperm(len(labels))[: run.batch_size]
+        outputs = model(inputs[rows])
+        if run.task.loss == "mse":
+            loss = F.mse_loss(outputs, F.one_hot(labels[rows], outputs.shape[1]).float())
+        else:
+            loss = F.cross_entropy(outputs, labels[rows])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        is_due = step % (50 if step <= 1000 else 100 if step <= 5000 else 500) == 0 or step == steps
+        if is_due and gm.evaluate(model, *run.task.test).accuracy >= 0.95:
+            return step
+    return math.inf
+
+
+def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
+    run = stuck_runs.stuck(**setting)
+    remedy = gm.find_remedy(*run[:3], budget=budget, batch_size=run.batch_size)
+    row = {"found": math.inf if remedy.step is None else remedy.step, "spent": remedy.spent}
+    if is_hopeless:
+        return gm.History([{"step": 0, **row}])
+    is_cheap = remedy.step is not None and not setting["network"].startswith("large")
+    row["waited"] = max(SOONER * remedy.spent * is_cheap, budget)
+    row["alone"] = plain_loop(run, "", row["waited"])
+    row["pasted"] = plain_loop(run, remedy.code, budget) if remedy.code else math.inf
+    for index, pair in enumerate(FIRST_TRIALS):
+        row[f"fixed_{index}"] = plain_loop(run, Prescription.of(run.optimizer, *pair).code, budget)
+    return gm.History([{"step": 0, **row}])
+
+
+def hopeless(settings: list[dict]) -> list[dict]:
+    """With shuffled labels, and with a quarter of the data."""
+    shuffled = [each | {"is_shuffled": True} for each in settings[:9]]
+    pairs = [each for each in settings[9:18] if each["problem"] in ("modular", "group")]
+    return shuffled + [each | {"fraction": each["fraction"] / 4} for each in pairs]
+
+
+def scores(rows: list[dict], budget: int) -> list:
+    fixed = np.array([[row[f"fixed_{i}"] for i in range(len(FIRST_TRIALS))] for row in rows])
+    can_be = np.isfinite(fixed).any(1)
+    rescued = [row for row in rows if row["found"] < math.inf]
+    among = sum(row["found"] < math.inf for row, can in zip(rows, can_be, strict=True) if can)
+    return [
+        len(rows),
+        can_be.sum(),
+        f"{among}" + f" and {len(rescued) - among} more" * (len(rescued) > among),
+        sum(row["pasted"] <= budget for row in rescued),
+        f"{np.median([row['spent'] for row in rescued] or [np.nan]):,.0f}",
+        ", ".join(map(str, np.isfinite(fixed).sum(0))),
+    ]
+
+
+def report(results: gm.SweepResults, budget: int) -> None:
+    rows = [{**run.settings, **run.history.row(0)} for run in results]
+    hopeless_rows = [row for row in rows if row["is_hopeless"]]
+    stuck = [row for row in rows if not row["is_hopeless"] and row["alone"] > budget]
+    groups = {
+        "Transformers": [row for row in stuck if "MLP" not in row["network"]],
+        "MLPs": [row for row in stuck if "MLP" in row["network"]],
+    }
+    for kind in ("problem", "optimizer"):
+        for value in sorted({row[kind] for row in stuck}):
+            groups[f"— {value}"] = [row for row in stuck if row[kind] == value]
+    groups["**All**"] = stuck
+    header = ["Runs", "Stuck", "Can be rescued", "The search", "Pasted", "Its steps", "Each change"]
+    table("Stuck runs", header, [[name, *scores(g, budget)] for name, g in groups.items() if g])
+    print(f"\nNot stuck: {len(rows) - len(stuck) - len(hopeless_rows)}.")
+    rescued = [row for row in stuck if row["found"] < math.inf]
+    sooner = [min(row["alone"], row["waited"]) / row["spent"] for row in rescued]
+    print(f"Times sooner than carrying on, at least: {np.sort(sooner).round(1).tolist()}.")
+    print(f"Generalized when left alone: {sum(row['alone'] < math.inf for row in rescued)}.")
+    claimed = sum(row["found"] < math.inf for row in hopeless_rows)
+    print(f"Remedies claimed on {len(hopeless_rows)} hopeless runs: {claimed}.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=stuck_runs.RUNS, default="held-out")
+    parser.add_argument("--runs", type=int, help="the first so many, for a trial")
+    parser.add_argument("--budget", type=int, default=5000)
+    options = parser.parse_args()
+    drawn = stuck_runs.settings(options.part)[: options.runs]
+    wanted = [each | {"is_hopeless": False} for each in drawn]
+    wanted += [each | {"is_hopeless": True} for each in hopeless(drawn)]
+    wanted = [each | {"budget": options.budget} for each in wanted]
+    report(gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}"), options.budget)

@@ -1,0 +1,112 @@
+"""A model with its optimizer and scheduler, copied as one and changed as one."""
+
+import copy
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, Self
+
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from grokmetrics._support import checks
+from grokmetrics._support.modules import hooks_on, private_copy, unwrap
+from grokmetrics.branching._schedule import rates_of, rescaled
+from grokmetrics.identity import digest, reaches
+from grokmetrics.optim import layers
+from grokmetrics.tracking import is_trackers_hook
+
+Change = Callable[[nn.Module, Optimizer], object]
+"""A function of a model and its optimizer. It edits them, and may return another optimizer."""
+
+
+@dataclass
+class Learner:
+    model: nn.Module
+    optimizer: Optimizer
+    scheduler: LRScheduler | None
+
+    @classmethod
+    def copied_from(
+        cls, model: nn.Module, optimizer: Optimizer, scheduler: LRScheduler | None
+    ) -> Self:
+        """A copy of the user's own, through which nothing can reach theirs."""
+        _check_owner("optimizer", optimizer, model)
+        if scheduler is not None and scheduler.optimizer.param_groups is not optimizer.param_groups:
+            raise ValueError("scheduler is another optimizer's. Pass the one that steps this one.")
+        if scheduler is None and "initial_lr" in optimizer.param_groups[0]:
+            message = "optimizer has had a scheduler, and none is given, so its rate will be held"
+            warnings.warn(f"{message}. To go on with the schedule, pass scheduler=.", stacklevel=3)
+        theirs = [model, *layers(optimizer)]
+        for hook in (hook for layer in layers(optimizer) for hook in hooks_on(layer)):
+            is_shared = isinstance(hook, FunctionType) and not is_trackers_hook(hook)
+            if is_shared and reaches(hook, theirs):
+                raise ValueError(
+                    f"optimizer has a hook, {hook.__name__}, that holds your own tensors, so a "
+                    "copy would act on them. Let it use its optimizer argument, or remove it."
+                )
+        return cls(unwrap(model), optimizer, scheduler).copy()
+
+    def copy(self) -> Self:
+        copies: dict[int, Any] = {}
+        private_copy(self.model, copies)
+        return copy.deepcopy(self, copies)
+
+    def apply(self, change: Change) -> None:
+        """A schedule goes on at the change's own scale, unless there is a new optimizer."""
+        groups, rates = self.optimizer.param_groups, rates_of(self.optimizer)
+        if isinstance(returned := change(self.model, self.optimizer), Optimizer):
+            self.optimizer = returned
+        _check_owner("The change's optimizer", self.optimizer, self.model)
+        is_scheduled = self.scheduler is not None and self.optimizer.param_groups is groups
+        self.scheduler = rescaled(self.scheduler, rates) if is_scheduled else None
+
+    def fingerprint(self) -> str:
+        return digest([self, [each.requires_grad for each in self.model.parameters()]])
+
+    def updates_done(self, after: int | None) -> int:
+        """As given, or else as the scheduler or the optimizer has counted them."""
+        if after is not None:
+            return checks.integer("after", after, 0)
+        counts = [state.get("step", 0) for state in self.optimizer.state.values()]
+        return int(max([getattr(self.scheduler, "last_epoch", 0), *counts]))
+
+    def __getstate__(self) -> Any:
+        """With what torch leaves out of a copy: an optimizer's own attributes, and hooks."""
+        attributes = [_attributes(layer) for layer in layers(self.optimizer)]
+        hooks = [getattr(each, "_backward_hooks", None) for each in self.model.parameters()]
+        return vars(self), attributes, hooks
+
+    def __setstate__(self, state: Any) -> None:
+        fields, attributes, hooks = state
+        vars(self).update(fields)
+        for layer, own in zip(layers(self.optimizer), attributes, strict=True):
+            vars(layer).update(own)
+        for parameter, own in zip(self.model.parameters(), hooks, strict=True):
+            for hook in (own or {}).values():
+                parameter.register_hook(hook)
+
+
+def _attributes(optimizer: Optimizer) -> dict[str, Any]:
+    """Less a tracker's hooks, and the `step` that a scheduler binds to the original."""
+    return {
+        name: OrderedDict(each for each in value.items() if not is_trackers_hook(each[1]))
+        if name.startswith("_optimizer_step_")
+        else value
+        for name, value in vars(optimizer).items()
+        if name != "step"
+    }
+
+
+def _check_owner(name: str, optimizer: Optimizer, model: nn.Module) -> None:
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"{name} is a {type(optimizer).__name__}. Pass a torch optimizer.")
+    held = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
+    if foreign := held - set(map(id, model.parameters())):
+        raise ValueError(
+            f"{name} holds {len(foreign)} tensors that are not the model's, of {len(held)}. It "
+            "may be another model's: build it from this one's parameters."
+        )

@@ -1,0 +1,110 @@
+"""A learning rate and a weight decay for one optimizer, as the lines of PyTorch that set them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from torch import nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from grokmetrics.optim import decay_key, layers
+
+_ADAMS_USUAL_RATE = 1e-3
+_OWN_KEY = "shrink"  # where a group holds the decay, if the optimizer has none that will serve
+
+_SHRINKING = f"""
+
+def shrink(optimizer, *_):
+    for group in optimizer.param_groups:
+        for weight in (each for each in group["params"] if each.grad is not None):
+            weight.data.mul_(1 - group["lr"] * group["{_OWN_KEY}"])
+
+optimizer.register_step_pre_hook(shrink)"""
+
+_ADJUSTING = """
+
+def adjust(optimizer, *_):
+    for group in optimizer.param_groups:
+        group["steps"] += 1
+        rate, decay = {later}.get(group["steps"], (1, 1))
+        group["lr"] *= rate
+        group["{key}"] *= decay
+
+optimizer.register_step_post_hook(adjust)"""
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """A change, which runs its own `code`, so that what is printed is what was tried.
+
+    Attributes:
+        rates: For each parameter group.
+        key: The setting that takes the `decay`.
+        decouples: Whether Adam must be told to decay as AdamW does.
+        later: By step, the factors on the rates and on the decay from then on.
+    """
+
+    rates: tuple[float, ...]
+    decay: float
+    key: str
+    decouples: bool
+    later: dict[int, tuple[float, float]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, optimizer: Optimizer, pace: float, shrinkage: float) -> Self:
+        """With `pace` times the usual rate, and weights that lose `shrinkage` in each step.
+
+        Adam's steps are as large as its rate in any network, so it has a usual rate. For another
+        optimizer, that is the user's own.
+        """
+        groups, innermost = optimizer.param_groups, layers(optimizer)[-1]
+        own = [float(group.get("initial_lr", group["lr"])) for group in groups]
+        is_adam = isinstance(innermost, Adam | AdamW)
+        lr = pace * (_ADAMS_USUAL_RATE if is_adam or not max(own) else max(own))
+        rates = tuple(_rounded(lr * (each / max(own) if max(own) else 1)) for each in own)
+
+        key = decay_key(optimizer) if "weight_decay" in optimizer.defaults else None
+        is_unwrapped = key == "weight_decay"
+        if is_unwrapped and isinstance(innermost, SGD):  # its momentum carries the decay too
+            shrinkage *= 1 - max(group["momentum"] for group in groups)
+        decouples = is_unwrapped and groups[0].get("decoupled_weight_decay") is False
+        serves = is_unwrapped and (decouples or isinstance(innermost, AdamW | SGD))
+        if not (serves or key == "decoupled_decay"):
+            key = _OWN_KEY
+        return cls(rates, _rounded(shrinkage / lr), str(key), decouples)
+
+    def __call__(self, model: nn.Module, optimizer: Optimizer) -> None:
+        exec(self.code, {"optimizer": optimizer})
+
+    def adjusted(self, optimizer: Optimizer, step: int, rate: float, decay: float) -> Self:
+        """Multiplies the settings of a running optimizer, and notes when."""
+        for group in optimizer.param_groups:
+            group["lr"] *= rate
+            group[self.key] *= decay
+        return replace(self, later=self.later | {step: (rate, decay)})
+
+    @property
+    def code(self) -> str:
+        loop, lr = "for group in optimizer.param_groups:", repr(self.rates[0])
+        if len(set(self.rates)) > 1:
+            loop, lr = f"for group, lr in zip(optimizer.param_groups, {list(self.rates)}):", "lr"
+        settings = f"lr={lr}, {self.key}={self.decay!r}"
+        settings += ", decoupled_weight_decay=True" * self.decouples + ", steps=0" * bool(
+            self.later
+        )
+        code = f"{loop}\n    group.update({settings})" + _SHRINKING * (self.key == _OWN_KEY)
+        return code + _ADJUSTING.format(later=self.later, key=self.key) * bool(self.later)
+
+    @property
+    def name(self) -> str:
+        return f"rate {max(self.rates):g}, decay {self.decay:g}"
+
+    def __str__(self) -> str:
+        rate, decay, stages = max(self.rates), self.decay, [self.name]
+        for step, (rate_factor, decay_factor) in self.later.items():
+            rate, decay = rate * rate_factor, decay * decay_factor
+            stages.append(f"from step {step:,}, rate {rate:.2g}, decay {decay:.2g}")
+        return "; ".join(stages)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
