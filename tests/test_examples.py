@@ -39,6 +39,7 @@ def run(command, folder, **environment):
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
         ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
         ("delay.py --steps 10 --seeds 1", None, "too few pairs", "delay.png"),
+        ("leading_signs.py --steps 2 --seeds 1", None, "The sharpness has doubled", None),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
         ("parity.py --steps 32", None, "No input is key", "parity.png"),
         ("regression.py --steps 20", None, "the mean would give", "regression.png"),

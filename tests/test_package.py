@@ -75,7 +75,7 @@ print(gm.__file__, gm.diagnose(model, task).verdict, foreseen / done)
 
 
 @pytest.mark.parametrize(
-    "name", ["measures", "analysis", "diagnosis", "tasks", "sweeps", "branching"]
+    "name", ["measures", "analysis", "diagnosis", "tasks", "sweeps", "branching", "tracing"]
 )
 def test_a_public_package_exports_only_what_it_lists(name):
     package = importlib.import_module(f"grokmetrics.{name}")

@@ -23,7 +23,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(set(gm.plot.__all__) - {"diagnosis", "attention"}))
+@pytest.mark.parametrize("name", sorted(set(gm.plot.__all__) - {"diagnosis", "attention", "trace"}))
 def test_each_plot_draws_on_the_given_axes_and_changes_no_setting(name):
     figure, ax = plt.subplots()
     settings = dict(plt.rcParams)

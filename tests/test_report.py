@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import zoo
 from helpers import history_of, made_up_run
 
 import grokmetrics as gm
@@ -346,3 +347,21 @@ def test_a_diagnosis_and_a_snapshot_show_in_a_groups_basis(visit):
         visit(gm.Report(found)).locator("#diagnosis-sentences li").all_inner_texts()
         == found.sentences
     )
+
+
+def test_a_trace_shows_what_its_figure_does(visit, tmp_path):
+    (early, task), (late, _) = (
+        zoo.trained("fused and tied, divide", s) for s in ("memorizing", "grokked")
+    )
+    for step, model in ((10, early), (20, late)):
+        torch.save(model.state_dict(), tmp_path / f"step_{step}.pt")
+    found = gm.trace(tmp_path, early, task, progress=False)
+    stuck = gm.trace(dict.fromkeys((1, 2), tmp_path / "step_10.pt"), early, task)
+    page = visit(gm.Report(found.history, trace={HOSTILE: found, "stuck": stuck}))
+    assert page.locator("#trace-sentences li").all_text_contents() == found.sentences
+    for index, ax in enumerate(gm.plot.trace(found).axes):
+        drawn = [each["y"] for each in curves(page, f"trace-{index}")]
+        assert drawn == [pytest.approx(line.get_ydata().ravel(), rel=1e-4) for line in ax.lines]
+    page.select_option("#trace-run", label="stuck")
+    assert page.locator("#trace-charts figure:visible").count() == 3
+    assert str(stuck) == str(gm.Report(stuck))

@@ -55,6 +55,7 @@ from grokmetrics.tasks import (
     modular_task,
     sparse_parity,
 )
+from grokmetrics.tracing import Trace, trace
 from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
 from grokmetrics.training import train, train_stacked
 
@@ -84,6 +85,7 @@ __all__ = [
     "Site",
     "SweepResults",
     "Task",
+    "Trace",
     "Tracker",
     "Transformer",
     "__version__",
@@ -120,6 +122,7 @@ __all__ = [
     "sweep",
     "table_or_rule",
     "top_frequencies",
+    "trace",
     "train",
     "train_stacked",
     "wave_share",

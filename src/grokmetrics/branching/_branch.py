@@ -84,7 +84,7 @@ def branch(
 
     def continued(learner: Learner, steps: int) -> History:
         randomness.set_state(random_state)
-        own = options | {"scheduler": learner.scheduler}
+        own: dict[str, Any] = options | {"scheduler": learner.scheduler}
         own |= {"tracker": tracker(learner.model)} if tracker else {}
         with warnings.catch_warnings():
             # A copy's step is not the one that its scheduler has marked.

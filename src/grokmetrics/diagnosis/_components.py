@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from grokmetrics import measures
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis._findings import Ablation, Diagnosis
 from grokmetrics.diagnosis._verdict import NO_RULE, is_sufficient
+from grokmetrics.history import Floats
 from grokmetrics.measures.internal import (
     DRAWS,
     KEY_SHARE,
@@ -28,16 +29,27 @@ _NOT_FROM_THE_TABLE = 0.02  # of the margin. A costlier one is a weak component 
 
 
 def table_findings(model: nn.Module, tables: list[Found], basis: Basis) -> dict[str, Any]:
-    """How the tables' power is spread. Each is first put in the first operand's order."""
+    """How the tables' power is spread."""
+    whole = joined(model, tables, basis)
+    concentration = measures.concentration(whole, basis=basis)
+    return {"power": power_shares(whole, basis), "concentration": concentration}
+
+
+def joined(model: nn.Module, tables: list[Found], basis: Basis) -> Tensor:
+    """The tables side by side, each in the first operand's order."""
     matrices = []
     for each in tables:
         matrix = each.table.read(model)
         matrices.append(matrix.clone())
         matrices[-1][basis.tokens] = matrix[each.bases[0].tokens]
-    whole = torch.cat(matrices, 1)
-    varying, power = basis.varying_power(whole).cpu(), np.zeros(len(basis.dimensions))
-    power[basis.components] = varying / varying.sum()
-    return {"power": power, "concentration": measures.concentration(whole, basis=basis)}
+    return torch.cat(matrices, 1)
+
+
+def power_shares(matrix: Tensor, basis: Basis) -> Floats:
+    """Each component's share of the power that varies, (components,)."""
+    varying, shares = basis.varying_power(matrix).cpu(), np.zeros(len(basis.dimensions))
+    shares[basis.components] = varying / varying.sum()
+    return shares
 
 
 def component_findings(

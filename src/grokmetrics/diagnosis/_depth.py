@@ -42,10 +42,7 @@ def probe_findings(
     model: nn.Module, task: Task, layers: Layers, found: Diagnosis
 ) -> dict[str, Any]:
     """Any network that treats a and b alike gives a mirrored pair away, so those are left out."""
-    sites = _distinct(model, task, layers.sites)
-    # A large model's outer modules come first, since those show its residual stream.
-    shallow = set(sorted(sites, key=lambda site: site.name.count("."))[:_MOST_SITES])
-    sites = [site for site in sites if site in shallow]
+    sites = probed_sites(model, task, layers)
     test = task.test if found.unmirrored is None else task.unmirrored_test
     scores = probes(model, sites, task.train, test)
     has_layers = any(site.name for site in layers.sites)
@@ -53,6 +50,13 @@ def probe_findings(
         "probes": dict(zip(map(str, sites), scores, strict=True)),
         "left_out": [] if has_layers else ["Layers are left out: no module shows one."],
     }
+
+
+def probed_sites(model: nn.Module, task: Task, layers: Layers) -> list[Activations]:
+    sites = _distinct(model, task, layers.sites)
+    # A large model's outer modules come first, since those show its residual stream.
+    shallow = set(sorted(sites, key=lambda site: site.name.count("."))[:_MOST_SITES])
+    return [site for site in sites if site in shallow]
 
 
 def _distinct(model: nn.Module, task: Task, sites: list[Activations]) -> list[Activations]:

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 
 import numpy as np
 
 from grokmetrics._support.modules import bare_name
+from grokmetrics._support.words import listed
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis._findings import Ablation, Attention, Diagnosis
 from grokmetrics.diagnosis._neuron_sites import whereabouts
@@ -60,12 +60,12 @@ def _tables(found: Diagnosis) -> str:
 def _keys(found: Diagnosis, basis: Basis) -> str:
     keys = found.key_components
     if found.forming:
-        forming = f"{basis.noun(len(found.forming))} {_listed(found.forming)}"
+        forming = f"{basis.noun(len(found.forming))} {listed(found.forming)}"
         return f"No {basis.noun()} is key, but its held-out outputs begin to show {forming}."
     if not keys:
         return f"No {basis.noun()} is key: none clearly helps on examples that it has not seen."
     counted = f"{len(keys)} of the {len(basis.components)} {basis.noun(2)}"
-    names = _listed(map(basis.describe, keys))
+    names = listed(map(basis.describe, keys))
     if found.margin_lost is None:
         if found.similarity is None:
             return f"It uses {counted}: {names}."
@@ -87,7 +87,7 @@ def _keys(found: Diagnosis, basis: Basis) -> str:
         if helping:
             costs = _span(found.margin_lost[helping], ".0%")
             which = "one of their harmonics" if helping[1:] else "their harmonic"
-            harmonics = f". Dropping {which} {_listed(helping)} costs {costs}"
+            harmonics = f". Dropping {which} {listed(helping)} costs {costs}"
         text = (
             f"It uses {counted}: {names}. Dropping {'one' if len(keys) > 1 else 'it'} costs "
             f"{_span(lost, '.0%')} of {margin}{harmonics}, and any other {others}."
@@ -95,7 +95,7 @@ def _keys(found: Diagnosis, basis: Basis) -> str:
     if not (echoes := [each for each in found.harmonics if each not in helping]):
         return text
     are = "is a harmonic" if len(echoes) == 1 else "are harmonics"
-    return f"{text} Its logits also show {_listed(echoes)}, which {are} of the key ones."
+    return f"{text} Its logits also show {listed(echoes)}, which {are} of the key ones."
 
 
 def _ablations(found: Diagnosis, basis: Basis) -> str:
@@ -112,7 +112,7 @@ def _ablations(found: Diagnosis, basis: Basis) -> str:
     if needed > count:
         text = (
             f"With only {them}, test accuracy is {beside_others(found.kept)}. It takes {needed} to "
-            f"be sufficient: adding {_listed(found.sufficient[count:], most=6)} gives {enough}."
+            f"be sufficient: adding {listed(found.sufficient[count:], most=6)} gives {enough}."
         )
     else:
         first = "the first gives" if needed == 1 else f"the first {needed} give"
@@ -139,7 +139,7 @@ def _targets(attention: Attention) -> str:
     shares = attention.shares.mean(0)
     largest = [k for k in np.argsort(-shares)[:3] if shares[k] >= 0.1]
     places = (f"{attention.positions[k]} ({shares[k]:.0%})" for k in largest)
-    return f"at {_listed(places)}" if largest else f"at no position for over {shares.max():.0%}"
+    return f"at {listed(places)}" if largest else f"at no position for over {shares.max():.0%}"
 
 
 def _needed_parts(found: Diagnosis) -> str:
@@ -162,7 +162,7 @@ def _needed_parts(found: Diagnosis) -> str:
         *(f"{name} ({needed[name]:.0%})" for name in others),
     ]
     rest = f" Without any other {tried}, it is {least}." if spare else ""
-    return f"It cannot do without {_listed(figures, most=8)}.{rest}"
+    return f"It cannot do without {listed(figures, most=8)}.{rest}"
 
 
 def _neurons(found: Diagnosis) -> str:
@@ -171,7 +171,7 @@ def _neurons(found: Diagnosis) -> str:
             f"{each.sum()} of {len(each)} {whereabouts(site)}"
             for site, each in found.live_neurons.items()
         ]
-        return f"Of its neurons, {_listed(_ends(clauses))} vary with the input."
+        return f"Of its neurons, {listed(_ends(clauses))} vary with the input."
     if not found.layers or found.basis is None:
         return ""
     clauses = []
@@ -182,7 +182,7 @@ def _neurons(found: Diagnosis) -> str:
             f"{count} in {f'{found.basis.noun()} ' * (rank == 0)}{component}"
             for rank, (component, count) in enumerate(clusters.most_common(most))
         ]
-        detail = f" ({_listed(sizes + ['others'] * (len(clusters) > most))})" if clusters else ""
+        detail = f" ({listed(sizes + ['others'] * (len(clusters) > most))})" if clusters else ""
         clauses.append(
             f"{clusters.total()} of {len(neurons.component)} {whereabouts(site)}{detail}"
         )
@@ -228,9 +228,3 @@ def _ends(clauses: list[str]) -> list[str]:
     if len(clauses) <= _MOST_LAYERS:
         return clauses
     return [clauses[0], f"then {len(clauses) - 3} more", *clauses[-2:]]
-
-
-def _listed(things: Iterable[object], most: int = 12) -> str:
-    items = list(map(str, things))
-    shown = items if len(items) <= most + 1 else [*items[:most], f"{len(items) - most} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -22,9 +22,11 @@ from grokmetrics.measures._representation import (
     Sparsity,
     activation_sparsity,
     effective_rank,
+    feature_similarity,
     local_complexity,
     softmax_collapse,
 )
+from grokmetrics.measures._sharpness import sharpness
 from grokmetrics.measures._similarity import Similarity, logit_similarity
 from grokmetrics.measures._spectrum import (
     Concentration,
@@ -68,6 +70,7 @@ __all__ = [
     "effective_rank",
     "evaluate",
     "excluded_loss",
+    "feature_similarity",
     "fourier_power",
     "gini",
     "gradient_symmetricity",
@@ -80,6 +83,7 @@ __all__ = [
     "parameter_norms",
     "probe",
     "restricted_loss",
+    "sharpness",
     "softmax_collapse",
     "top_frequencies",
     "wave_share",

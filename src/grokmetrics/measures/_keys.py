@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -86,15 +87,25 @@ def shown_components(readout: Readout, task: Task) -> tuple[list[int], Similarit
     """Those that the held-out outputs show, and in a group the similarity that says so."""
     if not task.has_group:
         return _key_coordinates(readout, *task.test), None
-    unmirrored = task.is_unmirrored
-    everything = torch.ones_like(unmirrored)
-    subsets = torch.stack([everything, unmirrored if unmirrored.sum() >= 20 else everything])
+    unmirrored = strict_subset(task)
+    subsets = torch.stack([torch.ones_like(unmirrored), unmirrored])
     held_out, strict = similarities(readout.model, task, subsets)
     bar = max(_FLOOR, _OF_STRONGEST * held_out.similarity.max())
     is_key = (held_out.similarity >= bar) & (strict.similarity > 2 * strict.error)
     if not (is_key & (strict.similarity > _ERRORS * strict.error)).any():
         return [], held_out
     return [int(each) for each in (-held_out.similarity).argsort() if is_key[each]], held_out
+
+
+def strict_subset(task: Task) -> Tensor:
+    """Which test pairs have no mirror in the training set, or all of them if under 20 have none."""
+    unmirrored = task.is_unmirrored
+    return unmirrored if unmirrored.sum() >= 20 else torch.ones_like(unmirrored)
+
+
+def is_shown(similarity: Floats, error: Floats) -> np.ndarray:
+    """Whether a component's similarity is beyond both chance and a network's noise."""
+    return (similarity >= _FLOOR) & (similarity > _ERRORS * error)
 
 
 def _key_coordinates(readout: Readout, inputs: Tensor, labels: Tensor) -> list[int]:

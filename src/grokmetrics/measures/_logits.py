@@ -9,7 +9,7 @@ from grokmetrics._support import checks
 from grokmetrics._support.modules import BATCH_SIZE, evaluating
 from grokmetrics._support.tensors import Array, as_tensor, at_least_float32, where_float64_works
 from grokmetrics.tasks import Layout, Task
-from grokmetrics.tasks.internal import Objective, Readout
+from grokmetrics.tasks.internal import IGNORED, Objective, Readout
 
 MAX_MODULUS = 1024
 
@@ -66,6 +66,16 @@ def layout_of(task: Task) -> Layout:
     if task.layout is None:
         raise ValueError("The task's inputs are not pairs of tokens, and this measure needs them.")
     return task.layout
+
+
+def as_pairs(task: Task) -> Task:
+    """The task in the terms of its `pair_logits`: plain pairs, and answers that count from 0."""
+    layout, objective, sets = layout_of(task), task.objective, []
+    for inputs, labels in (task.train, task.test):
+        classes = objective.classes(labels).cpu()
+        counts = classes != IGNORED
+        sets.append((layout.pairs(inputs)[counts], layout.answers(classes[counts])))
+    return Task(sets[0], sets[1], layout.size, task.basis)
 
 
 def checked_logits(logits: Array) -> Tensor:

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import BATCH_SIZE
 from grokmetrics._support.tensors import Array, as_tensor, float64
 from grokmetrics.bases import BasisLike, as_basis
 from grokmetrics.measures._ablation import DRAWS
-from grokmetrics.measures._logits import checked_logits
+from grokmetrics.measures._keys import key_components
+from grokmetrics.measures._logits import as_pairs, checked_logits, pair_logits
 from grokmetrics.measures._scores import example_scores
+from grokmetrics.measures._similarity import basis_of
 from grokmetrics.measures._spectrum import checked_components
+from grokmetrics.tasks import Task
+from grokmetrics.tasks.internal import as_task
 
 
 class ControlledScore(NamedTuple):
@@ -35,6 +39,17 @@ class ControlledScore(NamedTuple):
     accuracy_spread: float
 
 
+@overload
+def restricted_loss(
+    model: nn.Module,
+    task: Task,
+    frequencies: Iterable[int] | None = None,
+    *,
+    on: Literal["train", "test"] = "test",
+    seed: int = 0,
+    draws: int = DRAWS,
+) -> ControlledScore: ...
+@overload
 def restricted_loss(
     logits: Array,
     frequencies: Iterable[int],
@@ -45,41 +60,55 @@ def restricted_loss(
     difference: bool = False,
     seed: int = 0,
     draws: int = DRAWS,
+) -> ControlledScore: ...
+def restricted_loss(
+    *arguments: Any, seed: int = 0, draws: int = DRAWS, **options: Any
 ) -> ControlledScore:
-    """The score when each class's logits keep only their mean and some waves in a + b.
+    """The score when each class's logits keep only their mean and some components of the answer.
 
-    The logits are projected on cos and sin of `2πk(a + b) / p` for each k in `frequencies`: two
+    Call it as `restricted_loss(model, task, frequencies)`, which scores the test set unless `on` is
+    "train". The `frequencies` are components of the task's basis, by default the model's
+    `key_components` of the moment. Those change what the curve means from step to step, while
+    fixing them from the final model uses hindsight, as `trace` does.
+
+    For addition, the logits are projected on cos and sin of `2πk(a + b) / p` for each k: two
     directions per frequency, as in the code of Nanda et al. (2023). The projection averages over
     all pairs, which leaks training answers into test cells, so that even a lookup table scores
-    well. Only the gap to the control is evidence of a circuit.
+    well. Only the gap to the control is evidence of a circuit. The `seed` picks `draws` controls,
+    from the other components as far as there are enough.
 
-    Args:
-        logits: (p, p, classes), from `pair_logits`.
-        frequencies: Fixed from the final model, they use hindsight. Taken from the current
-            model, they change what the curve means from step to step. The choice is yours.
-        inputs: The pairs (n, 2) to score.
-        labels: Their labels (n,).
-        basis: The task's `Basis`, which serves for any group and operation. Or "plain", or "log"
-            for multiplication and division, where pairs with a zero are left out.
-        difference: Waves in a - b, for subtraction and division.
-        seed: Draws the controls, from the other frequencies as far as there are enough.
-        draws: The number of controls.
+    If you have the `pair_logits` (p, p, classes) already, pass those, the frequencies, and the
+    pairs (n, 2) and labels (n,) to score. The `basis` is then a `Basis`, "plain" or "log", and
+    `difference` asks for waves in a - b.
 
     Returns:
         A `ControlledScore`.
 
     Examples:
-        >>> import torch
-        >>> from grokmetrics import modular_addition
+        >>> from grokmetrics import EmbeddingMLP, modular_addition
+        >>> task = modular_addition(11)
+        >>> round(restricted_loss(EmbeddingMLP(11), task, [3]).loss, 1)  # log(11), for guessing
+        2.4
         >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
         >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
-        >>> restricted_loss(clock, [3], *modular_addition(11).test).accuracy
+        >>> restricted_loss(clock, [3], *task.test).accuracy
         1.0
     """
-    split = _Split(logits, inputs, labels, basis, difference)
+    split, frequencies = _asked(arguments, options, "test")
     return split.controlled(split.restricted, frequencies, seed, draws)
 
 
+@overload
+def excluded_loss(
+    model: nn.Module,
+    task: Task,
+    frequencies: Iterable[int] | None = None,
+    *,
+    on: Literal["train", "test"] = "train",
+    seed: int = 0,
+    draws: int = DRAWS,
+) -> ControlledScore: ...
+@overload
 def excluded_loss(
     logits: Array,
     frequencies: Iterable[int],
@@ -90,17 +119,19 @@ def excluded_loss(
     difference: bool = False,
     seed: int = 0,
     draws: int = DRAWS,
+) -> ControlledScore: ...
+def excluded_loss(
+    *arguments: Any, seed: int = 0, draws: int = DRAWS, **options: Any
 ) -> ControlledScore:
-    """The score when the waves that `restricted_loss` keeps are all removed. Means stay.
+    """The score when the components that `restricted_loss` keeps are all removed. Means stay.
 
-    Score it on training pairs: it rises as the network comes to rely on those waves. The
-    arguments are those of `restricted_loss`. Source: Nanda et al. (2023).
+    It takes the same arguments, but scores the training set: there it rises as the network comes
+    to rely on those components. Source: Nanda et al. (2023).
 
     Returns:
         A `ControlledScore`.
 
     Examples:
-        >>> import torch
         >>> from grokmetrics import modular_addition
         >>> a, b, c = torch.meshgrid(*[torch.arange(11)] * 3, indexing="ij")
         >>> clock = torch.cos(2 * torch.pi * 3 * (a + b - c) / 11)
@@ -108,15 +139,44 @@ def excluded_loss(
         >>> round(score.loss, 4), score.control_accuracy  # log(11), and unharmed
         (2.3979, 1.0)
     """
-    split = _Split(logits, inputs, labels, basis, difference)
+    split, frequencies = _asked(arguments, options, "train")
     return split.controlled(split.excluded, frequencies, seed, draws)
 
 
-class _Split:
+def _asked(
+    arguments: tuple[Any, ...], options: dict[str, Any], usual_set: str
+) -> tuple["Split", Iterable[int]]:
+    if isinstance(arguments[0] if arguments else options.get("model"), nn.Module):
+        options.setdefault("on", usual_set)
+        return _of_a_model(*arguments, **options)
+    return _of_logits(*arguments, **options)
+
+
+def _of_a_model(
+    model: nn.Module, task: Task, frequencies: Iterable[int] | None = None, *, on: str
+) -> tuple["Split", Iterable[int]]:
+    checks.one_of("on", on, ("train", "test"))
+    basis, examples = basis_of(task := as_task(task)), getattr(as_pairs(task), on)
+    chosen = key_components(model, task) if frequencies is None else frequencies
+    return Split(pair_logits(model, task), examples.inputs, examples.labels, basis), chosen
+
+
+def _of_logits(
+    logits: Array, frequencies: Iterable[int], inputs: Array, labels: Array, **options: Any
+) -> tuple["Split", Iterable[int]]:
+    return Split(logits, inputs, labels, **options), frequencies
+
+
+class Split:
     """Some pairs' logits, to be split into a part that depends only on the answer, and the rest."""
 
     def __init__(
-        self, logits: Array, inputs: Array, labels: Array, basis: BasisLike, difference: bool
+        self,
+        logits: Array,
+        inputs: Array,
+        labels: Array,
+        basis: BasisLike = "plain",
+        difference: bool = False,
     ) -> None:
         cube = checked_logits(logits)
         basis = as_basis(basis, len(cube), difference=difference)
@@ -134,7 +194,11 @@ class _Split:
         self._means[answers] = F.embedding_bag(with_each_answer, self._flat, mode="sum") / order
 
     def controlled(
-        self, totals: Callable[[Tensor], Tensor], frequencies: Iterable[int], seed: int, draws: int
+        self,
+        totals: Callable[[Tensor], Tensor],
+        frequencies: Iterable[int],
+        seed: int = 0,
+        draws: int = DRAWS,
     ) -> ControlledScore:
         basis, seeds = self._basis, range(seed, seed + checks.integer("draws", draws, 1))
         chosen = checked_components(frequencies, basis)

@@ -33,6 +33,39 @@ def effective_rank(matrix: Array) -> float:
     return float(torch.special.entr(values / values.sum()).sum().exp())
 
 
+@own_arithmetic
+def feature_similarity(a: Array, b: Array) -> float:
+    """Linear CKA: `|AᵀB|² / (|AᵀA| |BᵀB|)` in Frobenius norms, once each feature's mean is removed.
+
+    It is 1 if they differ only by a rotation, a scale and a shift, and NaN if either is constant.
+    Unrelated features score above 0, by about `features / examples`, so use many examples. Memory
+    is linear in the examples. Source: Kornblith et al. (2019), arXiv:1905.00414.
+
+    Args:
+        a: (examples, features). Further axes count as features.
+        b: The same examples, with any number of features.
+
+    Examples:
+        >>> a = torch.tensor([[1.0, 0.0], [0.0, 2.0], [3.0, 1.0]])
+        >>> round(feature_similarity(a, 5 * a.flip(1) + 1), 6)
+        1.0
+    """
+    first, second = (float64(as_tensor(each).detach()) for each in (a, b))
+    if min(first.ndim, second.ndim) < 2 or not 2 <= len(first) == len(second):
+        raise ValueError(
+            f"a has shape {tuple(first.shape)} and b {tuple(second.shape)}. Pass two matrices "
+            "(examples, features), of the same two or more examples."
+        )
+    # The first row goes first, so that a constant leaves no rounding behind.
+    first, second = ((each - each[:1]).flatten(1) for each in (first, second.to(first.device)))
+    first, second = (each - each.mean(0) for each in (first, second))
+    if len(first) < max(first.shape[1], second.shape[1]):  # then these are the smaller products
+        own, other = first @ first.T, second @ second.T
+        return float((own * other).sum() / (own.norm() * other.norm()))
+    shared = (first.T @ second).square().sum()
+    return float(shared / ((first.T @ first).norm() * (second.T @ second).norm()))
+
+
 def softmax_collapse(logits: Array, *, dtype: torch.dtype | None = None) -> float:
     """The share of samples whose `sum(exp(z - max z))` rounds to exactly 1.
 

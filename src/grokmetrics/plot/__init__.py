@@ -12,6 +12,7 @@ with checks.needs_extra("plot"):
     from grokmetrics.plot._diagnosis import diagnosis
     from grokmetrics.plot._structure import ablation, circle, spectrum
     from grokmetrics.plot._sweeps import phase_diagram, time_to_grok
+    from grokmetrics.plot._trace import trace
 
 __all__ = [
     "ablation",
@@ -24,4 +25,5 @@ __all__ = [
     "phase_diagram",
     "spectrum",
     "time_to_grok",
+    "trace",
 ]

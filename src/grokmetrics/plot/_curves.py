@@ -1,19 +1,28 @@
 """Columns against the step."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from grokmetrics import analysis
 from grokmetrics._support.palette import COLORS
 from grokmetrics.criterion import criterion_of, margin_goal
-from grokmetrics.history import History, Run, Runs, conditions, named_runs
-from grokmetrics.plot._style import add_legend, as_text, in_words, styled_axes
+from grokmetrics.history import Floats, History, Run, Runs, Steps, conditions, named_runs
+from grokmetrics.plot._style import (
+    GRAY,
+    UNLISTED,
+    add_legend,
+    as_text,
+    in_words,
+    label_steps,
+    line_style,
+    styled_axes,
+)
 
-_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 3)))
+_NAMED_ENTRIES = 6
 
 
 def history(
@@ -25,7 +34,8 @@ def history(
 ) -> Axes:
     """Columns against the step. Several seeds give their median, in a band over their range.
 
-    Runs that differ in more than their seed get curves of their own.
+    Runs that differ in more than their seed get curves of their own. A column of arrays, such as
+    a spectrum, gets a line for each entry, and the six that end largest are named.
 
     Returns:
         The axes.
@@ -132,29 +142,45 @@ def _curves(curves: list[tuple[str, list[Run], str]], log_steps: bool, ax: Axes 
     kinds = {column.rpartition("_")[2] for column in columns}
     label = next(iter(columns if len(columns) == 1 else kinds if len(kinds) == 1 else [""]))
     ax = styled_axes(ax, "step", in_words(label))
-    styles = zip(itertools.cycle(COLORS), itertools.cycle(_DASHES))
-    for (label, runs, column), (color, dashes) in zip(curves, styles, strict=False):
+    styles = map(line_style, itertools.count())
+    for label, runs, column in curves:
         series = [run.history.series(column) for run in runs]
         if any(values.ndim != 1 for _, values in series):
-            raise ValueError(f"{column!r} holds arrays. Plot a column of numbers.")
+            _entries(label, series, styles, ax)
+            continue
         steps = np.unique(np.concatenate([at for at, _ in series]))
         # Only where every seed has data, so that an early end cannot bend the median.
         steps = steps[
             (steps >= max(at[0] for at, _ in series)) & (steps <= min(at[-1] for at, _ in series))
         ]
         seeds = np.array([np.interp(steps, *each) for each in series])
-        ax.plot(steps, np.median(seeds, 0), color=color, ls=dashes, lw=1.5, label=as_text(label))
+        style = next(styles)
+        ax.plot(steps, np.median(seeds, 0), label=as_text(label), **style)
         if len(seeds) > 1:
-            ax.fill_between(steps, seeds.min(0), seeds.max(0), color=color, alpha=0.2, lw=0)
+            ax.fill_between(
+                steps, seeds.min(0), seeds.max(0), color=style["color"], alpha=0.2, lw=0
+            )
     if kinds == {"loss"}:
         ax.set_yscale("log", nonpositive="mask")
     if kinds == {"accuracy"} and ax.dataLim.y1 <= 1:
         ax.set_ylim(-0.03, 1.03)
-    if log_steps:
-        ax.set_xscale("log", nonpositive="mask")
-    else:
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    if len(curves) > 1:
+    label_steps(ax, log_steps)
+    if len(curves) > 1 or any(run.history.shape(name) for _, runs, name in curves for run in runs):
         add_legend(ax)
     return ax
+
+
+def _entries(
+    label: str, series: list[tuple[Steps, Floats]], styles: Iterator[dict[str, Any]], ax: Axes
+) -> None:
+    """A line for each entry of an array. Those that end largest are named, and the rest gray."""
+    (steps, values), *others = series
+    if values.ndim != 2 or others:
+        raise ValueError(
+            f"{label!r} holds arrays of shape {values.shape[1:]}, in {len(series)} runs. Pass one "
+            "run, since entries differ between seeds, and a column with one axis."
+        )
+    order = np.argsort(-np.nan_to_num(values[-1], nan=-np.inf), kind="stable")
+    ax.plot(steps, values[:, order[_NAMED_ENTRIES:]], color=GRAY, lw=0.7, label=UNLISTED)
+    for entry in order[:_NAMED_ENTRIES]:
+        ax.plot(steps, values[:, entry], label=as_text(f"{label} {entry}"), **next(styles))

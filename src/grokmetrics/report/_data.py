@@ -13,6 +13,8 @@ from grokmetrics.bases import stored_axis
 from grokmetrics.diagnosis import Diagnosis
 from grokmetrics.history import Floats, History, Run, Steps, varied
 from grokmetrics.report._findings import Outcome, ablations
+from grokmetrics.tracing import Trace
+from grokmetrics.tracing.internal import SHADES, Line, panels
 
 _BUCKETS = 300
 _FRAMES = 101
@@ -121,6 +123,22 @@ def diagnosis_data(found: Diagnosis) -> dict[str, Any]:
             "control": max(max(found.probes.values()).control, 0),
             "first": found.answer_site,
         },
+    }
+
+
+def trace_data(found: Trace) -> dict[str, Any]:
+    def line_data(line: Line) -> dict[str, Any]:
+        look = {"style": line.style, "isDotted": line.is_dotted, "onset": line.onset}
+        return {"label": line.label, "values": _listed(line.values)} | look
+
+    return {
+        "sentences": found.sentences,
+        "steps": found.history.steps.tolist(),
+        "phases": [phase._asdict() | {"shade": SHADES[phase.name]} for phase in found.phases],
+        "panels": [
+            {"title": title, "isLogarithmic": is_logarithmic, "lines": [*map(line_data, lines)]}
+            for title, lines, is_logarithmic in panels(found)
+        ],
     }
 
 

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Mapping
 from itertools import takewhile
+from typing import TypeVar
 
 from grokmetrics import analysis
 from grokmetrics._support import checks
@@ -14,6 +15,9 @@ from grokmetrics.criterion import criterion_of
 from grokmetrics.diagnosis import Diagnosis
 from grokmetrics.history import Run, Runs, conditions, named_runs
 from grokmetrics.report import _data, _findings
+from grokmetrics.tracing import Trace
+
+Finding = TypeVar("Finding", Diagnosis, Trace)
 
 
 class Report:
@@ -25,11 +29,13 @@ class Report:
     own.
 
     Args:
-        runs: A history, a sweep's results, or a list or dict of those. Or a `Diagnosis` alone.
+        runs: A history, a sweep's results, or a list or dict of those. Or a `Diagnosis` or a
+            `Trace` alone.
         title: The page's heading.
         budget: For `stopping_advice`.
         criterion: What fitted and generalized mean.
         diagnosis: What `diagnose` found, or several findings by name.
+        trace: What `trace` found, or several by name.
 
     Attributes:
         summary: The opening sentence.
@@ -49,19 +55,18 @@ class Report:
 
     def __init__(
         self,
-        runs: Runs | Diagnosis,
+        runs: Runs | Diagnosis | Trace,
         *,
         title: str = "Grokking report",
         budget: int | None = None,
         criterion: Criterion | None = None,
         diagnosis: Diagnosis | Mapping[str, Diagnosis] | None = None,
+        trace: Trace | Mapping[str, Trace] | None = None,
     ) -> None:
         self.title, self._criterion = title, criterion_of(criterion)
-        self._runs = {} if isinstance(runs, Diagnosis) else named_runs(runs)
-        diagnosis = runs if isinstance(runs, Diagnosis) else diagnosis
-        self._diagnoses = (
-            {"model": diagnosis} if isinstance(diagnosis, Diagnosis) else dict(diagnosis or {})
-        )
+        self._runs = {} if isinstance(runs, Diagnosis | Trace) else named_runs(runs)
+        self._diagnoses = _by_name(runs if isinstance(runs, Diagnosis) else diagnosis)
+        self._traces = _by_name(runs if isinstance(runs, Trace) else trace)
         for name in (name for name, run in self._runs.items() if not run.history):
             raise ValueError(f"runs has no rows for {name!r}. Pass a History with rows.")
         self._outcomes = {
@@ -96,6 +101,7 @@ class Report:
             "diagnoses": [
                 {"name": str(n)} | _data.diagnosis_data(d) for n, d in self._diagnoses.items()
             ],
+            "traced": [{"name": str(n)} | _data.trace_data(t) for n, t in self._traces.items()],
         }
         loader = PackageLoader("grokmetrics.report", "page")
         environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -122,7 +128,8 @@ class Report:
     def __str__(self) -> str:
         blocks = [self.summary] if len(self.findings) > 1 else []
         blocks += ["\n  ".join([name, *sentences]) for name, sentences in self.findings.items()]
-        return "\n\n".join([*blocks, *map(str, self.answers), *map(str, self._diagnoses.values())])
+        findings = [*self.answers, *self._diagnoses.values(), *self._traces.values()]
+        return "\n\n".join([*blocks, *map(str, findings)])
 
     def _repr_html_(self) -> str:
         # In a frame, so that neither the notebook's styles nor a second report can interfere.
@@ -130,6 +137,10 @@ class Report:
             f'<iframe srcdoc="{html.escape(self.html())}" title="{html.escape(self.title)}" '
             'sandbox="allow-scripts" style="width: 100%; height: 900px; border: 0"></iframe>'
         )
+
+
+def _by_name(found: Finding | Mapping[str, Finding] | None) -> dict[str, Finding]:
+    return dict(found) if isinstance(found, Mapping) else {} if found is None else {"model": found}
 
 
 def _is_shared(name: str, runs: list[Run]) -> bool:

@@ -14,6 +14,7 @@ from grokmetrics._support.modules import bare_name, private_copy
 from grokmetrics._support.weights_file import SUFFIXES, holds_a_model, read_weights, without_shard
 from grokmetrics.history import History
 from grokmetrics.measures import EmbeddingTable
+from grokmetrics.measures.internal import is_buffer
 from grokmetrics.tracking._tracker import Measure, Tracker
 
 _NAMED_STEP = re.compile(r"(?:step|iter|iteration|update)s?[=_-]?(\d+)")
@@ -48,18 +49,22 @@ def replay(
         ...     replay(folder)["weight_norm"]
         array([ 2., 10.])
     """
-    files = checkpoints if isinstance(checkpoints, Mapping) else _files_by_step(Path(checkpoints))
+    files = checkpoint_files(checkpoints)
     twin = None if model is None else private_copy(model)
     history = History()
-    for step in sorted(files):
-        weights = read_weights(files[step], key)
-        if twin is not None:
-            _load(twin, weights, files[step])
-        tracker = Tracker(weights if twin is None else twin, embedding=embedding, measures=measures)
+    for step, path in files.items():
+        weights = read_weights(path, key) if twin is None else load_checkpoint(twin, path, key)
+        tracker = Tracker(weights, embedding=embedding, measures=measures)
         tracker.history = history
         tracker.measure(step)
         del weights, tracker  # before the next one is read
     return history
+
+
+def checkpoint_files(checkpoints: PathLike | Mapping[int, PathLike]) -> dict[int, PathLike]:
+    """By step, in order."""
+    files = checkpoints if isinstance(checkpoints, Mapping) else _files_by_step(Path(checkpoints))
+    return {step: files[step] for step in sorted(files)}
 
 
 def _files_by_step(folder: Path) -> dict[int, Path]:
@@ -98,8 +103,8 @@ def _unclear(entry: Path) -> ValueError:
     )
 
 
-def _load(model: nn.Module, weights: dict[str, Tensor], path: PathLike) -> None:
-    saved = {bare_name(name): tensor for name, tensor in weights.items()}
+def load_checkpoint(model: nn.Module, path: PathLike, key: str | None) -> nn.Module:
+    saved = {bare_name(name): tensor for name, tensor in read_weights(path, key).items()}
     own = model.state_dict(keep_vars=True)
     if hasattr(model, "config_class") and saved.keys() - set(map(bare_name, own)):
         saved = _as_transformers_names_them(model, saved)
@@ -111,7 +116,28 @@ def _load(model: nn.Module, weights: dict[str, Tensor], path: PathLike) -> None:
             f"{path} lacks the model's {checks.listing(missing, 5)}. It has "
             f"{checks.listing(saved, 5)}. Pass the module that was saved."
         )
-    model.load_state_dict(found, strict=False)
+    _refuse_a_larger_model(saved, {bare_name(name) for name in own}, path)
+    try:
+        model.load_state_dict(found, strict=False)
+    except RuntimeError as error:
+        raise ValueError(f"{path} does not fit. Pass the module that was saved. {error}") from None
+    return model
+
+
+def _refuse_a_larger_model(saved: dict[str, Tensor], own: set[str], path: PathLike) -> None:
+    """Weights beside the model may be a loss's or a copy's. Those inside it would be missed."""
+
+    def part_of(name: str) -> str:
+        return name.partition(".")[0].rstrip("0123456789")
+
+    parts = set(map(part_of, own))
+    inside = [name for name in saved if name not in own and part_of(name) in parts]
+    unused = [name for name in inside if not is_buffer(name, saved[name])]
+    if unused:
+        raise ValueError(
+            f"{path} has {checks.listing(unused, 5)}, which the model lacks. Pass the module that "
+            "was saved."
+        )
 
 
 def _as_transformers_names_them(model: Any, saved: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 // What every view shares.
 "use strict";
-const { colors, runs, sweep, diagnoses } = JSON.parse(document.getElementById("data").textContent);
+const { colors, runs, sweep, diagnoses, traced } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const DASHES = ["solid", "dash", "dot", "dashdot"];
@@ -41,9 +41,9 @@ function line(curve, name, index) {
 }
 
 // Legends are HTML, so that they wrap and never cover a curve.
-function legend(id, names) {
+function legend(id, names, styles = names.map((_, index) => styleOf(index))) {
   byId(id).replaceChildren(...names.map((name, index) => {
-    const { color, dash } = styleOf(index);
+    const { color, dash } = styles[index];
     const pattern = { solid: "", dash: "7 4", dot: "2 3", dashdot: "7 3 2 3" }[dash];
     const entry = element("span");
     entry.innerHTML = `<svg width="24" height="4"><path d="M0 2h24" stroke="${color}" stroke-width="3" stroke-dasharray="${pattern}"/></svg>`;

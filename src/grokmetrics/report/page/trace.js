@@ -1,0 +1,23 @@
+// What trace found: each of its panels against the step, under the phases.
+function traceLines({ label, values, style, isDotted, onset }, steps) {
+  const look = { ...(style === null ? { color: theme("grey"), width: 1 } : styleOf(style)), ...(isDotted && { dash: "dot" }) };
+  const curve = { x: steps, y: values, name: plain(label), mode: "lines", line: look };
+  const dot = { x: [onset], y: [values[steps.indexOf(onset)]], name: `${plain(label)}: onset`, mode: "markers", marker: { size: 9, color: look.color } };
+  return onset === null ? [curve] : [curve, dot];
+}
+
+fill("trace-run", traced.map(({ name }) => name));
+listen(["trace-run"], () => {
+  const { sentences, steps, phases, panels } = traced[byId("trace-run").value];
+  byId("trace-sentences").replaceChildren(...sentences.map((textContent) => element("li", { textContent })));
+  const shapes = phases.map(({ start, end, shade }) => ({
+    type: "rect", x0: start, x1: end, yref: "paper", y0: 0, y1: 1, fillcolor: theme("ink"), opacity: shade, line: { width: 0 }, layer: "below",
+  }));
+  document.querySelectorAll("#trace-charts figure").forEach((figure, index) => show(figure.id, index < panels.length));
+  panels.forEach(({ title, isLogarithmic, lines }, index) => {
+    const yaxis = axis(title, isLogarithmic ? { type: "log", exponentformat: "power" } : { type: "linear" });
+    draw(`trace-${index}`, lines.flatMap((each) => traceLines(each, steps)), { xaxis: axis("step"), yaxis, shapes });
+    const named = lines.filter(({ style, isDotted }) => style !== null || isDotted);
+    legend(`trace-${index}-caption`, named.map(({ label }) => label), named.map((each) => traceLines(each, steps)[0].line));
+  });
+});
