@@ -6,7 +6,16 @@ import platform
 
 import torch
 
-PARTS = ["training", "sweeping", "tracking", "measuring", "answers", "scaling", "gpu"]
+PARTS = [
+    "training",
+    "sweeping",
+    "tracking",
+    "measuring",
+    "answers",
+    "experiments",
+    "scaling",
+    "gpu",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

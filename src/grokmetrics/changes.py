@@ -10,13 +10,16 @@ from torch.optim import Optimizer
 from grokmetrics._support import checks
 from grokmetrics._support.modules import resolve
 from grokmetrics.branching import Change
+from grokmetrics.branching.internal import end_schedule
 from grokmetrics.optim import assign, decay_key
 
 __all__ = ["freeze", "rescale", "set_decay", "set_rate", "together", "wrap"]
 
 
 def set_rate(lr: float) -> Change:
-    """Sets the largest learning rate to `lr`. Parameter groups keep their proportions.
+    """Sets the largest learning rate to `lr`. It then stays there, whatever the scheduler says.
+
+    Parameter groups keep their proportions.
 
     Examples:
         >>> model = nn.Linear(1, 1)
@@ -31,6 +34,7 @@ def set_rate(lr: float) -> Change:
         largest = max(float(group["lr"]) for group in optimizer.param_groups)
         for group in optimizer.param_groups:
             assign(group, "lr", lr * (float(group["lr"]) / largest) if largest else lr)
+        end_schedule(optimizer)
 
     return change
 

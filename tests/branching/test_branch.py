@@ -71,10 +71,10 @@ def test_what_torch_leaves_out_of_a_copy_is_carried_and_a_tracker_is_not():
             super().__init__(parameters, 0.1)
             self.calls = 0
 
-        def step(self, closure):
+        def step(self):
             self.calls += 1
             self.param_groups[0]["lr"] = 1 / self.calls
-            return super().step(closure)
+            super().step()
 
     def halve_the_first(optimizer, *_):
         optimizer.param_groups[0]["params"][0].data /= 2
@@ -90,6 +90,39 @@ def test_what_torch_leaves_out_of_a_copy_is_carried_and_a_tracker_is_not():
     optimizer.register_step_post_hook(lambda *_: model.hidden.bias.data.zero_())
     with pytest.raises(ValueError, match="holds your own tensors"):
         gm.branch(model, optimizer, TASK, {}, steps=1, **HERE)
+
+
+def test_the_control_is_a_plain_loop_whose_hook_clips_the_gradient():
+    def clip(optimizer, *_):
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 0.01)
+
+    optimizer = torch.optim.SGD((model := small_mlp()).parameters(), 1)
+    optimizer.register_step_pre_hook(clip)
+    (control,) = gm.branch(model, optimizer, TASK, {}, steps=9, **HERE)
+    for _ in range(9):
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(TASK.train.inputs), TASK.train.labels).backward()
+        optimizer.step()
+    assert control.history["train_loss"][-1] == gm.evaluate(model, *TASK.train).loss
+
+
+def test_a_set_rate_stays_and_a_finished_schedule_holds_its_last():
+    model, optimizer, options, history = parent("one cycle", steps=27)
+    tried = {"set": changes.set_rate(0.5)}
+    control, held = gm.branch(model, optimizer, TASK, tried, steps=9, workers=1, **options)
+    assert held.history["decay_per_step"] == pytest.approx(0.5 * 0.01)
+    rates = control.history["decay_per_step"]
+    assert rates[0] == history["decay_per_step"][-1] > rates[3] == rates[-1]
+
+
+def test_a_scheduler_by_epochs_is_refused_and_eval_mode_is_named():
+    model, optimizer, *_ = parent()
+    with pytest.warns(UserWarning, match="eval mode"):
+        gm.branch(model.eval(), optimizer, TASK, {}, steps=1, **HERE)
+    scheduler = lr_scheduler.StepLR(optimizer, 5)
+    optimizer.step(), scheduler.step()
+    with pytest.raises(ValueError, match="1 steps in 8 updates"):
+        gm.branch(model, optimizer, TASK, {}, steps=1, scheduler=scheduler, **HERE)
 
 
 def test_each_supplied_change_does_what_a_plain_loop_would():

@@ -51,7 +51,9 @@ def test_the_printed_lines_repeat_the_trial_in_a_plain_loop_where_carrying_on_do
 
 def test_its_change_is_one_that_branch_takes():
     found = remedy()
-    tried = gm.branch(*stuck(), TASK, {"remedy": found.change}, steps=found.step, workers=1)
+    model, optimizer = stuck()
+    options = {"scheduler": torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9), "workers": 1}
+    tried = gm.branch(model, optimizer, TASK, {"remedy": found.change}, steps=found.step, **options)
     assert [run.history["test_accuracy"][-1] >= 0.95 for run in tried] == [False, True]
 
 
@@ -111,9 +113,9 @@ def test_the_users_run_goes_on_as_if_nothing_had_happened():
 class Watched(torch.optim.AdamW):
     """Calls `on_step`, which its copies share."""
 
-    def step(self, closure):
+    def step(self):
         type(self).on_step(self)
-        return super().step(closure)
+        super().step()
 
 
 def watched(monkeypatch, on_step, budget=100):
@@ -125,9 +127,9 @@ def watched(monkeypatch, on_step, budget=100):
 def test_a_trial_that_raises_or_diverges_costs_no_other(monkeypatch):
     def on_step(optimizer):
         group = optimizer.param_groups[0]
-        if group["weight_decay"] == 1:
+        if (group["lr"], group["weight_decay"]) == (0.005, 1):
             raise RuntimeError("out of memory")
-        if group["weight_decay"] == 1.2:
+        if (group["lr"], group["weight_decay"]) == (0.01, 1.2):
             group["params"][0].data.fill_(torch.nan)
 
     found = watched(monkeypatch, on_step)
@@ -193,7 +195,11 @@ def test_every_optimizer_shrinks_its_weights_as_prescribed_and_is_adjusted_on_ti
     assert steps(optimizer, 100) == pytest.approx(0.99**100, rel=0.03)
     prescription = prescription.adjusted(optimizer, 100, 0.5, 0.75)
     exec(prescription.code, {"optimizer": pasted})
-    assert steps(pasted, 130) == steps(optimizer, 30)
+    assert (reached := steps(pasted, 130)) == steps(optimizer, 30)
+
+    second = Prescription.of(pasted, 5, 0.002)
+    second.adjusted(copy.deepcopy(pasted), 999, 1, 1)(None, pasted)
+    assert steps(pasted, 200) / reached == pytest.approx(0.998**200, rel=0.03)
 
 
 def test_a_regression_is_judged_by_its_loss():
@@ -210,7 +216,8 @@ def test_mistakes_in_the_call_are_errors():
     few = gm.Task(TASK.train, tuple(each[:39] for each in TASK.test))
     for arguments, options, message in [
         ((small_mlp(23), optimizer, TASK), {}, "another model's"),
-        ((model, optimizer, few), {}, "39 test examples"),
+        ((model, optimizer, few), {}, "39 unseen test examples"),
+        ((model, optimizer, gm.Task(TASK.train, TASK.train)), {}, "Hold some out"),
         ((model, optimizer, TASK), {"budget": 0}, "budget is 0"),
         ((model, optimizer, TASK), {"batch_size": 0}, "batch_size is 0"),
     ]:

@@ -110,7 +110,7 @@ def test_checkpoints_that_diverge_or_ungrok_at_the_end_leave_the_story_as_it_was
     saved(tmp_path, {450: broken, 1100: planted(0), 1200: broken})
     found = traced(tmp_path)
     assert (found.onsets, found.reference) == ({4: 200, 6: 400, 13: 600}, 1000)
-    assert "not finite" in str(found)
+    assert "not finite at step 450 and 1,200" in " ".join(found.sentences)
 
 
 @pytest.mark.parametrize(

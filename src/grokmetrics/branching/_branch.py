@@ -49,8 +49,9 @@ def branch(
         changes: By name, functions of a model and its optimizer, which edit them and may return
             another optimizer. `grokmetrics.changes` has the usual ones.
         steps: The updates of each branch. Its history counts them from 0.
-        scheduler: The run's scheduler. If a change multiplies a rate, the rest of the schedule is
-            multiplied too. A newly built optimizer runs without it.
+        scheduler: The run's scheduler, which is stepped after every update. If a change multiplies
+            a rate, the rest of the schedule is multiplied too. It is dropped by `set_rate`, by a
+            remedy, by a newly built optimizer, and by a change to a rate of 0.
         after: The updates that the run has had, so that `train`'s mini-batches go on in order. By
             default it is the scheduler's count or the optimizer's. SGD keeps none.
         tracker: A function that makes a `Tracker` for a branch's model, for more measures.
@@ -82,7 +83,10 @@ def branch(
     options |= {"after": parent.updates_done(after), "progress": False}
     random_state = randomness.get_state()
 
-    def continued(learner: Learner, steps: int) -> History:
+    def run(change: str, steps: int = steps) -> History:
+        learner = parent.copy()
+        randomness.set_state(random_state)
+        learner.apply(changes.get(change))
         randomness.set_state(random_state)
         own: dict[str, Any] = options | {"scheduler": learner.scheduler}
         own |= {"tracker": tracker(learner.model)} if tracker else {}
@@ -91,18 +95,11 @@ def branch(
             warnings.filterwarnings("ignore", r"Seems like `optimizer.step\(\)` has been")
             return train(learner.model, learner.optimizer, task, steps=steps, **own)
 
-    def run(change: str) -> History:
-        learner = parent.copy()
-        if change != CONTROL:
-            randomness.set_state(random_state)
-            learner.apply(changes[change])
-        return continued(learner, steps)
-
     settings = grid(change=[CONTROL, *changes])
     is_on_cpu = all(parameter.is_cpu for parameter in model.parameters())
     with randomness.preserved():
         # Now, so that a mistake in the call is an error, and not a failure of every branch.
-        continued(parent.copy(), min(checks.integer("steps", steps, 0), 1))
+        run(CONTROL, min(checks.integer("steps", steps, 0), 1))
         for name, change in changes.items():
             _check_edits(name, change, parent.copy())
         if workers == 1 or not is_on_cpu or in_sweep.get():

@@ -12,6 +12,7 @@ from grokmetrics.branching._remedy import Remedy, remedy_from
 from grokmetrics.branching._search import Search
 from grokmetrics.branching._trial import Bench
 from grokmetrics.criterion import Criterion, criterion_of
+from grokmetrics.diagnosis.internal import without_overlap
 from grokmetrics.history import History
 from grokmetrics.tasks import Examples, Loss, Task
 from grokmetrics.tasks.internal import as_task
@@ -49,7 +50,7 @@ def find_remedy(
     Args:
         model: The run's model, as it is now.
         optimizer: Its optimizer.
-        task: As for `train`, with at least 40 test examples.
+        task: As for `train`, with at least 40 test examples that it does not train on.
         budget: The most steps to spend, over all trials.
         batch_size: Your loop's, since the remedy depends on it. None is the full batch.
         seed: Orders the mini-batches, and splits the test set.
@@ -79,6 +80,9 @@ def find_remedy(
 
     budget, every = checks.integer("budget", budget, 1), checks.integer("every", every, 1)
     parent, task = Learner.copied_from(model, optimizer, scheduler), as_task(task, loss)
+    task, is_held_out, _ = without_overlap(task)
+    if not is_held_out:
+        raise ValueError("task has no test example that it does not train on. Hold some out.")
     examples = examples_for(model, task)
     choosing, reporting = _halves(examples["test"], seed)
     scored = {
@@ -116,8 +120,8 @@ def find_remedy(
 def _halves(test: Examples, seed: int) -> tuple[Examples, Examples]:
     if (count := len(test.labels)) < _FEWEST_TEST_EXAMPLES:
         raise ValueError(
-            f"task has {count} test examples, among which a remedy could be luck. Hold out at "
-            f"least {_FEWEST_TEST_EXAMPLES}."
+            f"task has {count} unseen test examples, among which a remedy could be luck. Hold "
+            f"out at least {_FEWEST_TEST_EXAMPLES}."
         )
     middle = min(count // 2, _MOST_SCORED["test"])
     return _rows(test, seed, slice(middle)), _rows(test, seed, slice(middle, None))

@@ -1,11 +1,13 @@
 """A learning rate and a weight decay for one optimizer, as the lines of PyTorch that set them."""
 
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Self
 
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 
+from grokmetrics.branching._schedule import end_schedule
 from grokmetrics.optim import decay_key, layers
 
 _ADAMS_USUAL_RATE = 1e-3
@@ -24,8 +26,8 @@ _ADJUSTING = """
 
 def adjust(optimizer, *_):
     for group in optimizer.param_groups:
-        group["steps"] += 1
-        rate, decay = {later}.get(group["steps"], (1, 1))
+        group["{counter}"] += 1
+        rate, decay = {later}.get(group["{counter}"], (1, 1))
         group["lr"] *= rate
         group["{key}"] *= decay
 
@@ -40,6 +42,8 @@ class Prescription:
         rates: For each parameter group.
         key: The setting that takes the `decay`.
         decouples: Whether Adam must be told to decay as AdamW does.
+        needs_hook: Whether the optimizer has no such setting, so that a hook must shrink.
+        counter: The setting that counts the steps since.
         later: By step, the factors on the rates and on the decay from then on.
     """
 
@@ -47,6 +51,8 @@ class Prescription:
     decay: float
     key: str
     decouples: bool
+    needs_hook: bool
+    counter: str
     later: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
@@ -66,14 +72,18 @@ class Prescription:
         is_unwrapped = key == "weight_decay"
         if is_unwrapped and isinstance(innermost, SGD):  # its momentum carries the decay too
             shrinkage *= 1 - max(group["momentum"] for group in groups)
-        decouples = is_unwrapped and groups[0].get("decoupled_weight_decay") is False
-        serves = is_unwrapped and (decouples or isinstance(innermost, AdamW | SGD))
+        is_decoupled = groups[0].get("decoupled_weight_decay")  # None where there is no choice
+        serves = is_unwrapped and (is_decoupled is not None or isinstance(innermost, AdamW | SGD))
         if not (serves or key == "decoupled_decay"):
             key = _OWN_KEY
-        return cls(rates, _rounded(shrinkage / lr), str(key), decouples)
+        # An earlier remedy has left its own count, and perhaps the hook that shrinks.
+        counter = next(n for n in (f"steps{i or ''}" for i in count()) if n not in groups[0])
+        decouples, needs_hook = serves and is_decoupled is False, key not in groups[0]
+        return cls(rates, _rounded(shrinkage / lr), str(key), decouples, needs_hook, counter)
 
     def __call__(self, model: nn.Module, optimizer: Optimizer) -> None:
         exec(self.code, {"optimizer": optimizer})
+        end_schedule(optimizer)
 
     def adjusted(self, optimizer: Optimizer, step: int, rate: float, decay: float) -> Self:
         """Multiplies the settings of a running optimizer, and notes when."""
@@ -88,11 +98,13 @@ class Prescription:
         if len(set(self.rates)) > 1:
             loop, lr = f"for group, lr in zip(optimizer.param_groups, {list(self.rates)}):", "lr"
         settings = f"lr={lr}, {self.key}={self.decay!r}"
-        settings += ", decoupled_weight_decay=True" * self.decouples + ", steps=0" * bool(
+        settings += ", decoupled_weight_decay=True" * self.decouples + f", {self.counter}=0" * bool(
             self.later
         )
-        code = f"{loop}\n    group.update({settings})" + _SHRINKING * (self.key == _OWN_KEY)
-        return code + _ADJUSTING.format(later=self.later, key=self.key) * bool(self.later)
+        code = f"{loop}\n    group.update({settings})" + _SHRINKING * self.needs_hook
+        return code + _ADJUSTING.format(
+            later=self.later, key=self.key, counter=self.counter
+        ) * bool(self.later)
 
     @property
     def name(self) -> str:

@@ -104,6 +104,8 @@ def _nothing_worked(search: Search, is_interrupted: bool) -> str:
     rule = search.bench.curves(search.start)[1].rule
     if is_interrupted:
         return f"The search was interrupted before any trial reached {rule}."
+    if all(each.error for each in search.candidates if each.prescription) and search.candidates[1:]:
+        return "No remedy was found, since every trial of a change diverged or raised."
     return (
         f"No trial reached {rule}, so no remedy was found. It may need more training data, more "
         "steps, or a change other than the rate and the decay."
@@ -113,7 +115,7 @@ def _nothing_worked(search: Search, is_interrupted: bool) -> str:
 def _table(search: Search) -> str:
     def reached(candidate: Candidate) -> str:
         test: Curve = search.bench.curves(candidate.history)[1]
-        return candidate.error or test.show(test.values[-1])
+        return candidate.error or (test.show(test.values[-1]) if test.steps[-1] else "not scored")
 
     if not search.candidates:
         return ""

@@ -1,5 +1,6 @@
 """Keeping a changed rate under a scheduler, which might write over it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,16 @@ def rates_of(optimizer: Optimizer) -> list[float]:
     return [float(group["lr"]) for group in optimizer.param_groups]
 
 
+def is_scheduled(optimizer: Optimizer) -> bool:
+    """By the mark that every scheduler leaves."""
+    return "initial_lr" in optimizer.param_groups[0]
+
+
+def end_schedule(optimizer: Optimizer) -> None:
+    for group in optimizer.param_groups:
+        group.pop("initial_lr", None)
+
+
 class _Rescaled:
     """The scheduler sees only its own rates, and the optimizer only multiples of them."""
 
@@ -20,6 +31,8 @@ class _Rescaled:
         self._scheduler, self._rates, self._factors = scheduler, rates, factors
 
     def step(self) -> None:
+        if self._scheduler.last_epoch >= getattr(self._scheduler, "total_steps", math.inf):
+            return  # past its end, OneCycleLR would raise
         self._set(self._rates)
         self._scheduler.step()
         self._rates = rates_of(self._scheduler.optimizer)
@@ -32,8 +45,10 @@ class _Rescaled:
 
 def rescaled(scheduler: Any, before: list[float]) -> Any:
     """The schedule, scaled as the rates have been since they were `before`, if it can be."""
-    if (after := rates_of(scheduler.optimizer)) == before:
-        return scheduler
-    if len(after) != len(before) or not all(before):
+    after = rates_of(scheduler.optimizer)
+    if len(after) != len(before) or any(
+        new and not old for new, old in zip(after, before, strict=True)
+    ):
         return None
-    return _Rescaled(scheduler, before, [new / old for new, old in zip(after, before, strict=True)])
+    factors = [new / old if old else 1 for new, old in zip(after, before, strict=True)]
+    return _Rescaled(scheduler, before, factors)

@@ -9,6 +9,7 @@ from grokmetrics._support import randomness
 from grokmetrics._support.modules import private_copy
 from grokmetrics.branching._learner import Learner
 from grokmetrics.branching._prescription import Prescription
+from grokmetrics.branching._schedule import is_scheduled
 from grokmetrics.branching._trial import Bench, Candidate
 from grokmetrics.history import History
 
@@ -42,7 +43,7 @@ class Search:
         self.candidates: list[Candidate] = []
         self.best: Find | None = None
         self.start = History([{"step": 0, **bench.scores(parent.model)}])
-        self.has_had_a_scheduler = "initial_lr" in parent.optimizer.param_groups[0]
+        self.has_had_a_scheduler = is_scheduled(parent.optimizer)
         self.bench, self._parent, self._budget, self._bar = bench, parent, budget, bar
         self._stretch, self._is_settled = max(budget // _STRETCHES, 1), False
 

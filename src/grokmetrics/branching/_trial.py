@@ -51,9 +51,7 @@ class Candidate:
         self._bench, self._random_state = bench, randomness.get_state()
         self._batches = batches(bench.train, bench.batch_size, bench.seed, bench.after)
         self.learner: Learner | None = learner
-        if prescription is not None:
-            learner.scheduler = None
-            learner.apply(prescription)
+        learner.apply(prescription)
 
     def advance(self, steps: int, on_step: Callable[[], object]) -> None:
         """Trains and adds a row. If that diverges, or raises under a change, it is dropped."""

@@ -69,7 +69,8 @@ def restricted_loss(
     Call it as `restricted_loss(model, task, frequencies)`, which scores the test set unless `on` is
     "train". The `frequencies` are components of the task's basis, by default the model's
     `key_components` of the moment. Those change what the curve means from step to step, while
-    fixing them from the final model uses hindsight, as `trace` does.
+    fixing them from the final model uses hindsight, as `trace` does. While none is key, the score
+    equals its control.
 
     For addition, the logits are projected on cos and sin of `2πk(a + b) / p` for each k: two
     directions per frequency, as in the code of Nanda et al. (2023). The projection averages over
@@ -155,6 +156,8 @@ def _asked(
 def _of_a_model(
     model: nn.Module, task: Task, frequencies: Iterable[int] | None = None, *, on: str
 ) -> tuple["Split", Iterable[int]]:
+    if not hasattr(task, "test"):
+        raise TypeError(f"task is a {type(task).__name__}. After a model, pass its Task.")
     checks.one_of("on", on, ("train", "test"))
     basis, examples = basis_of(task := as_task(task)), getattr(as_pairs(task), on)
     chosen = key_components(model, task) if frequencies is None else frequencies

@@ -5,13 +5,14 @@ import numpy as np
 from grokmetrics._support.words import listed
 from grokmetrics.analysis.internal import headline
 from grokmetrics.bases import Basis
+from grokmetrics.history import History
 from grokmetrics.tracing._record import Trace
 
-_SIGNS = {
-    "table": "the table",
-    "answers": "the answers",
-    "restricted loss": "the restricted loss",
-    "excluded loss": "the excluded loss",
+_SIGNS = {  # in words, and the column that shows it
+    "table": ("the table", "table_share"),
+    "answers": ("the answers", "similarity"),
+    "restricted loss": ("the restricted loss", "restricted_loss"),
+    "excluded loss": ("the excluded loss", "excluded_loss"),
 }
 
 
@@ -22,7 +23,7 @@ def story(found: Trace) -> list[str]:
         return [*told, *filter(None, [_layers(found)]), *found.left_out]
     if (basis := found.basis) is not None and found.key_components:
         told += [_keys(found, basis), _died(found, basis), _head_start(found, basis)]
-        told += [_phases(found), _leads(found)]
+        told += [_phases(found, basis), _leads(found)]
     elif basis is not None:
         told.append(f"At step {found.reference:,}, no {basis.noun()} is key, so none is followed.")
     return [*filter(None, [*told, _layers(found), _limits(found)]), *found.left_out]
@@ -77,12 +78,14 @@ def _head_start(found: Trace, basis: Basis) -> str:
     )
 
 
-def _phases(found: Trace) -> str:
+def _phases(found: Trace, basis: Basis) -> str:
     history = found.history
     if "restricted_loss" not in history:
         return ""
     if not found.phases:
-        return "The restricted and the excluded loss show no phases before it generalizes."
+        crowded = 2 * len(found.key_components) > len(basis.components)
+        why = " Over half of the components are key, so the controls hold key ones too." * crowded
+        return f"The restricted and the excluded loss show no phases before it generalizes.{why}"
     spans = listed(f"{name} from step {start:,} to {end:,}" for name, start, end in found.phases)
     last = found.phases[-1]
     row = history.until(last.start if last.name == "cleanup" else last.end).row(-1)
@@ -106,9 +109,10 @@ def _leads(found: Trace) -> str:
         score = test.show(float(np.interp(step, test.steps, test.values)))
         lead = found.generalized - step
         clauses.append(
-            f"{_SIGNS[name]} by {lead:,} steps (when it was {score})" if lead > 0 else ""
+            f"{_SIGNS[name][0]} by {lead:,} steps ({test.words} {score})" if lead > 0 else ""
         )
-    late = [_SIGNS[name] for name, step in found.signs.items() if step >= found.generalized]
+    tried = [name for name, (_, column) in _SIGNS.items() if column in found.history]
+    late = [_SIGNS[n][0] for n in tried if found.signs.get(n, np.inf) >= found.generalized]
     early = f"These signs came ahead of {test.rule}: {listed(filter(None, clauses))}." * any(
         clauses
     )
@@ -119,6 +123,7 @@ def _layers(found: Trace) -> str:
     if not found.layers:
         return ""
     history = found.history if found.reference is None else found.history.until(found.reference)
+    history = History(row for row in history if np.isfinite(row["test_loss"]))
     scores = history["probe_score"]
 
     def course(name: str) -> str:

@@ -11,6 +11,7 @@ from torch import nn
 from grokmetrics._support import randomness
 from grokmetrics._support.files import PathLike
 from grokmetrics._support.modules import private_copy
+from grokmetrics._support.words import listed
 from grokmetrics.analysis import grokking_times
 from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.diagnosis.internal import with_one_label_each, without_overlap
@@ -102,10 +103,8 @@ def trace(
         inside = rows(mechanism.measure)
 
     history = History(each | more for each, more in zip(scores, inside, strict=True))
-    if broken := [step for step in files if step not in finite]:
-        caveats.append(
-            f"Left out, since the loss is not finite: {len(broken)} from step {broken[0]:,} on."
-        )
+    if broken := [f"{step:,}" for step in files if step not in finite]:
+        caveats.append(f"The loss is not finite at step {listed(broken, 5)}, which is left out.")
     found = replace(
         outline, history=history, layers=mechanism.layers, left_out=mechanism.left_out + caveats
     )
@@ -141,7 +140,7 @@ def _with_hindsight(found: Trace, seen: History, mechanism: Mechanism, generaliz
     if mechanism.width:
         found = replace(found, **_onsets.table_findings(seen, basis, keys, mechanism.width))
     if basis.is_group:
-        signs = _onsets.loss_signs(seen)
+        signs = _onsets.loss_signs(seen.until(generalized))
         phases = _onsets.phases(seen, signs, generalized)
         found = replace(found, answer_onsets=_onsets.answer_onsets(seen, keys), phases=phases)
     places = {"table": found.table_onsets, "answers": found.answer_onsets}

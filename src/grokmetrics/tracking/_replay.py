@@ -1,6 +1,7 @@
 """The tracker's measures, over the checkpoints of a run that is over."""
 
 import copy
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -63,6 +64,11 @@ def replay(
 
 def checkpoint_files(checkpoints: PathLike | Mapping[int, PathLike]) -> dict[int, PathLike]:
     """By step, in order."""
+    paths = checkpoints.values() if isinstance(checkpoints, Mapping) else [checkpoints]
+    for path in (each for each in paths if not isinstance(each, str | os.PathLike)):
+        raise TypeError(
+            f"checkpoints has a {type(path).__name__} for a path. Pass a folder, or {{step: file}}."
+        )
     files = checkpoints if isinstance(checkpoints, Mapping) else _files_by_step(Path(checkpoints))
     return {step: files[step] for step in sorted(files)}
 

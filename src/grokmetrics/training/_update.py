@@ -1,5 +1,6 @@
 """One update of the weights."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,9 @@ def updater(
     if isinstance(scheduler, ReduceLROnPlateau):
         raise TypeError("scheduler is ReduceLROnPlateau, which needs a metric. Use your own loop.")
 
+    argument = inspect.signature(type(optimizer).step).parameters.get("closure")
+    needs_closure = argument is not None and argument.default is argument.empty
+
     def descend(batch: Examples) -> None:
         def closure() -> Any:
             optimizer.zero_grad()
@@ -33,7 +37,11 @@ def updater(
             value.backward()
             return value
 
-        optimizer.step(closure)
+        if needs_closure:
+            optimizer.step(closure)
+        else:  # as a plain loop does, so that the optimizer's hooks see the gradient
+            closure()
+            optimizer.step()
 
     if devices := autocast_devices():
         loss_on, descend = _with_fresh_casts(loss_on, devices), autocast_only_on(())(descend)

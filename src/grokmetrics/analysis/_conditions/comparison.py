@@ -116,9 +116,12 @@ def _partners(seeds: list[str], others: list[str]) -> list[list[int]]:
         return [list(range(len(seeds)))] * 2
     shared = [seed for seed in seeds if seed in others]
     if not (shared and all(seeds + others)) or any(len(set(s)) < len(s) for s in (seeds, others)):
+        named = [
+            checks.listing(s, 8) if any(s) else f"of {len(s)} plain runs" for s in (seeds, others)
+        ]
         raise ValueError(
-            f"paired is True, but the seeds {checks.listing(seeds, 8)} cannot be matched with "
-            f"{checks.listing(others, 8)}. Pass runs with a seed setting, each once on each side, "
+            f"paired is True, but the seeds {named[0]} cannot be matched with the seeds "
+            f"{named[1]}. Pass runs with a seed setting, each once on each side, "
             "or two lists of histories in the same order."
         )
     return [[side.index(seed) for seed in shared] for side in (seeds, others)]
