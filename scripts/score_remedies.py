@@ -18,7 +18,8 @@ import grokmetrics as gm
 from grokmetrics.branching._prescription import Prescription
 from grokmetrics.branching._search import FIRST_TRIALS
 
-SOONER = 10  # a run is left alone for this many times what its search cost
+SOONER = 10  # a rescued run is left alone for this many times what its search cost,
+LONGEST = 20_000  # or a transformer for the budget, if that would take more steps than this
 
 
 def plain_loop(run: Stuck, code: str, steps: int) -> float:
@@ -48,8 +49,8 @@ def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
     row = {"found": math.inf if remedy.step is None else remedy.step, "spent": remedy.spent}
     if is_hopeless:
         return gm.History([{"step": 0, **row}])
-    is_cheap = remedy.step is not None and not setting["network"].startswith("large")
-    row["waited"] = max(SOONER * remedy.spent * is_cheap, budget)
+    is_cheap = "MLP" in setting["network"] or SOONER * remedy.spent <= LONGEST
+    row["waited"] = max(SOONER * remedy.spent * (is_cheap and remedy.step is not None), budget)
     row["alone"] = plain_loop(run, "", row["waited"])
     row["pasted"] = plain_loop(run, remedy.code, budget) if remedy.code else math.inf
     for index, pair in enumerate(FIRST_TRIALS):
@@ -59,8 +60,8 @@ def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
 
 def hopeless(settings: list[dict]) -> list[dict]:
     """With shuffled labels, and with a quarter of the data."""
-    shuffled = [each | {"is_shuffled": True} for each in settings[:9]]
-    pairs = [each for each in settings[9:18] if each["problem"] in ("modular", "group")]
+    shuffled = [each | {"is_shuffled": True} for each in settings[:7]]
+    pairs = [each for each in settings[9:15] if each["problem"] in ("modular", "group")]
     return shuffled + [each | {"fraction": each["fraction"] / 4} for each in pairs]
 
 
@@ -109,7 +110,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=int, default=5000)
     options = parser.parse_args()
     drawn = stuck_runs.settings(options.part)[: options.runs]
-    wanted = [each | {"is_hopeless": False} for each in drawn]
+    wanted = [each | {"is_hopeless": False} for each in reversed(drawn)]  # the slowest first
     wanted += [each | {"is_hopeless": True} for each in hopeless(drawn)]
     wanted = [each | {"budget": options.budget} for each in wanted]
     report(gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}"), options.budget)

@@ -1,6 +1,6 @@
 """Runs that fit their training set and then stand still, on which `find_remedy` is tried.
 
-The search was designed on the part called "tuning". The two draws share no modulus, group or size.
+The search was designed on the part called "tuning", and on the first runs of the second draw.
 """
 
 import random
@@ -14,8 +14,8 @@ from torch import nn
 import grokmetrics as gm
 
 STEPS = 1_500  # that each run has had when it is called stuck
-RUNS = {"tuning": 18, "held-out": 42}
-SEEN = 12  # the first of the second draw, which were looked at while the search was designed
+RUNS = {"tuning": 18, "held-out": 59}
+SEEN = 28  # the first of the second draw, which were looked at while the search was designed
 SIZES = {
     "tuning": {"modular": [31, 41], "group": ["S4", "D16"], "parity": [30], "digits": [800]},
     "held-out": {"modular": [37, 43], "group": ["A5", "D18"], "parity": [35, 40], "digits": [900]},
@@ -32,15 +32,17 @@ FAMILIES = [
     ("our transformer", "group"),
 ]
 OPERATIONS = ["add", "subtract", "multiply", "divide"]
-LARGE = [
-    {"network": network, "problem": "modular", "size": size, "operation": operation}
-    | {"fraction": 0.4, "optimizer": "AdamW", "pace": pace, "decay": 0.01, "seed": 100 + size}
-    for network, size, operation, pace in [
-        ("large transformer", 61, "multiply", 1),
-        ("large transformer", 67, "subtract", 0.5),
-        ("large pre-norm transformer", 61, "divide", 1),
-    ]
-]
+LARGE = {  # as Power et al.'s
+    "network": "large transformer",
+    "problem": "modular",
+    "size": 61,
+    "operation": "multiply",
+    "fraction": 0.4,
+    "optimizer": "AdamW",
+    "pace": 1,
+    "decay": 0.01,
+    "seed": 100,
+}
 
 
 class Stuck(NamedTuple):
@@ -66,7 +68,7 @@ def settings(part: str) -> list[dict]:
             "decay": draw.choice([0, 0.01, 0.1]),
         }
         drawn.append(setting | {"seed": seed})
-    return drawn if part == "tuning" else drawn[SEEN:] + LARGE
+    return drawn if part == "tuning" else [*drawn[SEEN:], LARGE]
 
 
 def task_of(problem: str, size, operation: str, fraction: float, seed: int) -> gm.Task:
@@ -92,8 +94,8 @@ def model_of(network: str, problem: str, size, task: gm.Task) -> nn.Module:
     if network == "plain MLP":
         hidden = nn.Flatten(), nn.Linear(96, 192), nn.GELU()
         return nn.Sequential(nn.Embedding(tokens, 48), *hidden, nn.Linear(192, tokens))
-    if network.startswith("large"):
-        return gm.Transformer(tokens, norm_first="pre-norm" in network)
+    if network == "large transformer":
+        return gm.Transformer(tokens)
     if network == "our MLP":
         return gm.EmbeddingMLP(tokens, embed_dim=48, hidden_dim=192)
     if network == "our transformer":

@@ -76,7 +76,9 @@ def test_the_corpus_trains_and_is_scored(tmp_path):
 
 @pytest.mark.slow
 def test_remedies_are_scored(tmp_path):
-    assert "hopeless runs: 0" in run("../scripts/score_remedies.py --runs 1 --budget 25", tmp_path)
+    assert "hopeless runs: 0" in run(
+        "../scripts/score_remedies.py --runs 1 --budget 25 --part tuning", tmp_path
+    )
 
 
 @pytest.mark.slow

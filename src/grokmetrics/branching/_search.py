@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import nn
 
 from grokmetrics._support import randomness
@@ -11,7 +12,8 @@ from grokmetrics.branching._learner import Learner
 from grokmetrics.branching._prescription import Prescription
 from grokmetrics.branching._schedule import is_scheduled
 from grokmetrics.branching._trial import Bench, Candidate
-from grokmetrics.history import History
+from grokmetrics.criterion import ACCURACY_GOAL
+from grokmetrics.history import Floats, History
 
 # Each is a multiple of the usual rate, and the share by which a step shrinks the weights.
 FIRST_TRIALS = ((5, 0.005), (10, 0.012), (5, 0.012), (2.5, 0.005), (10, 0.025))
@@ -19,7 +21,9 @@ _STRETCHES = 25  # in the budget
 _FINALISTS = 3
 # Factors on the rate and on the decay.
 _TIGHTER, _LOOSER, _STEADIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75)
-_ADJUSTMENTS = 3  # after which a trial that stalls far from the goal is given up
+_ADJUSTMENTS = 2  # after which a trial that stands still far from the goal is given up
+_STILL = 0.04  # a gain of score in one stretch
+_WIPED_OUT, _NEAR = 0.03, 0.75  # shares of the way from chance, in training and on the test set
 _GOAL_SCORE = 2
 
 
@@ -63,37 +67,57 @@ class Search:
                 self._keep_the_best()
         for finalist in self._keep_the_best():
             self._advance(finalist)
-        for finalist in self._keep_the_best():
-            self._follow(finalist)
-            finalist.drop()
+        waiting = self._keep_the_best()
+        while waiting and not self._is_over():
+            self._follow(leader := waiting.pop(0))
+            waiting += [leader] * (leader.learner is not None)
 
     def _follow(self, candidate: Candidate) -> None:
-        stalls = 0
+        """Until it is lost, or is loosened: that is slow to tell, so the others get their turn."""
         while candidate.learner is not None and not self._is_over():
-            if self._is_too_slow(candidate):
-                stalls, factors = stalls + 1, self._adjustment(candidate)
-                if candidate.prescription is None or (
-                    stalls > _ADJUSTMENTS and factors != _STEADIER
-                ):
+            if factors := self._adjustment(candidate):
+                if self._is_lost(candidate):
+                    candidate.drop()
                     return
                 candidate.adjust(*factors)
-                self._advance(candidate)
+                if factors == _LOOSER:
+                    return
             self._advance(candidate)
 
-    def _adjustment(self, candidate: Candidate) -> tuple[float, float]:
-        train, test = self.bench.curves(candidate.history)
-        since = candidate.steps - self._stretch
-        if test.progress[test.steps > since].mean() >= 0.75:  # so only its own noise holds it back
+    def _adjustment(self, candidate: Candidate) -> tuple[float, float] | None:
+        """None while, at its present pace, it needs under half of the budget that is left."""
+        later = candidate.prescription.later if candidate.prescription else {}
+        if candidate.steps < max(later, default=-math.inf) + 2 * self._stretch:
+            return None  # the last one has yet to show
+        gain, stretches = self._gain(candidate), (self._budget - self.spent) / self._stretch
+        score = candidate.score(candidate.steps - self._stretch, candidate.steps)
+        if gain * stretches / 2 >= max(_GOAL_SCORE - score, 0.1):
+            return None
+        fit, test = self._lately(candidate)
+        if test.mean() >= _NEAR:  # so only its own noise holds it back
             return _STEADIER
-        fits = train is not None and train.reached[train.steps > since].all()
-        return _TIGHTER if fits else _LOOSER
+        if fit.min() >= ACCURACY_GOAL:
+            return _TIGHTER
+        # Struggling to fit is no fault in one that still improves.
+        return _LOOSER if gain < _STILL else None
 
-    def _is_too_slow(self, candidate: Candidate) -> bool:
-        """Whether, at the pace of its last stretch, it would need over half of what is left."""
-        now, stretch = candidate.steps, self._stretch
-        score = candidate.score(now - stretch, now)
-        gain = score - candidate.score(now - 2 * stretch, now - stretch)
-        return gain * (self._budget - self.spent) / stretch / 2 < max(_GOAL_SCORE - score, 0.1)
+    def _is_lost(self, candidate: Candidate) -> bool:
+        if candidate.prescription is None:  # the control is never adjusted
+            return True
+        fit, test = self._lately(candidate)
+        is_still = self._gain(candidate) < _STILL and test.mean() < _NEAR
+        has_had_its_chances = len(candidate.prescription.later) >= _ADJUSTMENTS
+        return bool(is_still and (has_had_its_chances or fit.mean() < _WIPED_OUT))
+
+    def _gain(self, candidate: Candidate) -> float:
+        now, before = candidate.steps, candidate.steps - self._stretch
+        return candidate.score(before, now) - candidate.score(before - self._stretch, before)
+
+    def _lately(self, candidate: Candidate) -> tuple[Floats, Floats]:
+        """Its progress from chance in its last stretch: in training, and on the test set."""
+        train, test = self.bench.curves(candidate.history)
+        is_late = test.steps > test.steps[-1] - self._stretch
+        return np.ones(1) if train is None else train.progress[is_late], test.progress[is_late]
 
     def _advance(self, candidate: Candidate) -> None:
         """By one stretch, keeping a copy of the best model that meets the goal."""
@@ -129,11 +153,9 @@ class Search:
 
     def _merit(self, candidate: Candidate) -> float:
         """A network that is wiped out scores as chance does, which beats one that memorizes."""
-        train = self.bench.curves(candidate.history)[0]
-        unfitted = 0.0 if train is None else 1 - float(train.progress[-2:].max().clip(0, 1))
-        return (
-            candidate.score(candidate.steps - self._stretch / 4, candidate.steps) - 0.3 * unfitted
-        )
+        fit = float(self._lately(candidate)[0][-2:].max().clip(0, 1))
+        penalty = 1 if fit < _WIPED_OUT else 0.3 * (1 - fit)
+        return candidate.score(candidate.steps - self._stretch / 4, candidate.steps) - penalty
 
     def _is_over(self) -> bool:
         return self._is_settled or self.spent >= self._budget
