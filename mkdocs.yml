@@ -17,8 +17,10 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - Will my run grok, and when?: forecast.md
+      - What should I change?: remedies.md
       - What did it learn?: diagnosis.md
       - What did my transformer learn?: transformers.md
+      - How did it get there?: trace.md
       - Is this optimizer faster?: optimizers.md
       - How do I track my own loop?: tracking.md
       - How do I train on a task?: training.md

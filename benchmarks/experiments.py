@@ -71,7 +71,7 @@ def changing() -> None:
     run = model, torch.optim.AdamW(model.parameters(), fused=True), task
     options = {"batch_size": 128, "progress": False}
     search = partial(gm.find_remedy, *run, budget=1_000, **options)
-    times = seconds(partial(plain_steps, *run, 1_000), search, rounds=1, warm=False)
+    times = seconds(partial(plain_steps, *run, search().spent), search, rounds=1, warm=False)
     speedup("`find_remedy`, against as many plain steps", *times)
     tried = {str(factor): gm.changes.rescale(factor) for factor in (0.3, 0.5, 2)}
     branches = partial(gm.branch, *run, tried, steps=1_500, **options)

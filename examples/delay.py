@@ -33,7 +33,7 @@ def run(seed: int, steps: int) -> gm.SweepResults:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results"))
-    parser.add_argument("--steps", type=int, default=2_000, help="of each branch")
+    parser.add_argument("--steps", type=int, default=1_500, help="of each branch")
     parser.add_argument("--seeds", type=int, default=6)
     options = parser.parse_args()
 

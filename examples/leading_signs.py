@@ -40,7 +40,7 @@ def run(condition: str, seed: int, steps: int, out: str) -> gm.History:
     fitted = gm.grokking_times(found.history).memorized or 0
     model.load_state_dict(torch.load(folder / f"step_{fitted}.pt", weights_only=True))
     layer, table = gm.Activations("blocks.1.activation"), tracker.embedding
-    at_the_fit, sample = layer.read(model, task.test.inputs), [each[:256] for each in task.train]
+    at_the_fit, sample = layer.read(model, task.test.inputs), [each[:128] for each in task.train]
 
     def signs(model: torch.nn.Module) -> dict:
         strongest = gm.top_frequencies(table(model), 3)

@@ -19,11 +19,14 @@ from grokmetrics.branching._prescription import Prescription
 from grokmetrics.branching._search import FIRST_TRIALS
 
 SOONER = 10  # a rescued run is left alone for this many times what its search cost,
-LONGEST = 20_000  # or a transformer for the budget, if that would take more steps than this
+LONGEST = 15_000  # or a transformer for the budget, if that would take more steps than this
 
 
-def plain_loop(run: Stuck, code: str, steps: int) -> float:
-    """The step at which a copy generalizes once the code is pasted, on batches of its own."""
+def plain_loop(run: Stuck, code: str, steps: int, *, is_fixed: bool = False) -> float:
+    """The step at which a copy generalizes once the code is pasted, on batches of its own.
+
+    A fixed change is given up once the outputs no longer depend on the input.
+    """
     model, optimizer = copy.deepcopy((run.model, run.optimizer))
     exec(code, {"optimizer": optimizer})
     inputs, labels = run.task.train
@@ -40,10 +43,14 @@ def plain_loop(run: Stuck, code: str, steps: int) -> float:
         is_due = step % (50 if step <= 1000 else 100 if step <= 5000 else 500) == 0 or step == steps
         if is_due and gm.evaluate(model, *run.task.test).accuracy >= 0.95:
             return step
+        is_wiped_out = step % 1000 == 0 and is_fixed and outputs.detach().std(0).max() < 0.01
+        if is_wiped_out:
+            break
     return math.inf
 
 
 def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
+    torch.set_flush_denormal(True)  # decayed weights and vanishing gradients would be slow
     run = stuck_runs.stuck(**setting)
     remedy = gm.find_remedy(*run[:3], budget=budget, batch_size=run.batch_size)
     row = {"found": math.inf if remedy.step is None else remedy.step, "spent": remedy.spent}
@@ -54,7 +61,8 @@ def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
     row["alone"] = plain_loop(run, "", row["waited"])
     row["pasted"] = plain_loop(run, remedy.code, budget) if remedy.code else math.inf
     for index, pair in enumerate(FIRST_TRIALS):
-        row[f"fixed_{index}"] = plain_loop(run, Prescription.of(run.optimizer, *pair).code, budget)
+        code = Prescription.of(run.optimizer, *pair).code
+        row[f"fixed_{index}"] = plain_loop(run, code, budget, is_fixed=True)
     return gm.History([{"step": 0, **row}])
 
 
@@ -110,7 +118,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=int, default=5000)
     options = parser.parse_args()
     drawn = stuck_runs.settings(options.part)[: options.runs]
-    wanted = [each | {"is_hopeless": False} for each in reversed(drawn)]  # the slowest first
+    wanted = [each | {"is_hopeless": False} for each in drawn]
     wanted += [each | {"is_hopeless": True} for each in hopeless(drawn)]
     wanted = [each | {"budget": options.budget} for each in wanted]
     report(gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}"), options.budget)

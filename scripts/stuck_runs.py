@@ -32,17 +32,6 @@ FAMILIES = [
     ("our transformer", "group"),
 ]
 OPERATIONS = ["add", "subtract", "multiply", "divide"]
-LARGE = {  # as Power et al.'s
-    "network": "large transformer",
-    "problem": "modular",
-    "size": 61,
-    "operation": "multiply",
-    "fraction": 0.4,
-    "optimizer": "AdamW",
-    "pace": 1,
-    "decay": 0.01,
-    "seed": 100,
-}
 
 
 class Stuck(NamedTuple):
@@ -68,7 +57,7 @@ def settings(part: str) -> list[dict]:
             "decay": draw.choice([0, 0.01, 0.1]),
         }
         drawn.append(setting | {"seed": seed})
-    return drawn if part == "tuning" else [*drawn[SEEN:], LARGE]
+    return drawn if part == "tuning" else drawn[SEEN:]
 
 
 def task_of(problem: str, size, operation: str, fraction: float, seed: int) -> gm.Task:
@@ -94,8 +83,6 @@ def model_of(network: str, problem: str, size, task: gm.Task) -> nn.Module:
     if network == "plain MLP":
         hidden = nn.Flatten(), nn.Linear(96, 192), nn.GELU()
         return nn.Sequential(nn.Embedding(tokens, 48), *hidden, nn.Linear(192, tokens))
-    if network == "large transformer":
-        return gm.Transformer(tokens)
     if network == "our MLP":
         return gm.EmbeddingMLP(tokens, embed_dim=48, hidden_dim=192)
     if network == "our transformer":
@@ -127,6 +114,6 @@ def stuck(*, network, optimizer, pace, decay, seed, is_shuffled=False, **problem
     model = model_of(network, problem["problem"], problem["size"], task)
     is_full_batch = "MLP" in network and optimizer != "SGD" and problem["size"] != "A5"
     run = Stuck(model, optimizer_of(optimizer, model, pace, decay), task, None)
-    run = run if is_full_batch else run._replace(batch_size=256 if "large" in network else 128)
+    run = run if is_full_batch else run._replace(batch_size=128)
     gm.train(*run[:3], steps=STEPS, every=STEPS, batch_size=run.batch_size, progress=False)
     return run

@@ -73,8 +73,8 @@ def find_remedy(
         >>> from grokmetrics import EmbeddingMLP, modular_addition
         >>> model, task = EmbeddingMLP(11), modular_addition(11, train_fraction=0.1)
         >>> remedy = find_remedy(model, torch.optim.AdamW(model.parameters()), task, budget=50)
-        >>> remedy.step, remedy.spent
-        (None, 50)
+        >>> remedy.step, len(remedy.trials)
+        (None, 6)
     """
     from tqdm.auto import tqdm
 

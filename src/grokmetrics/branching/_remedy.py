@@ -120,13 +120,7 @@ def _table(search: Search) -> str:
     if not search.candidates:
         return ""
     start = search.bench.curves(search.start)[1]
-    names = [
-        each.prescription.name if each.prescription else "no change" for each in search.candidates
-    ]
-    names = [
-        name + ", then adjusted" * bool(each.prescription and each.prescription.later)
-        for name, each in zip(names, search.candidates, strict=True)
-    ]
+    names = [each.name for each in search.candidates]
     heading = (
         f"The search took {search.spent:,} steps in all. From {start.show(start.values[0])}, each "
         f"trial ended at this {start.words}:"

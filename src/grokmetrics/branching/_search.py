@@ -126,7 +126,7 @@ class Search:
             steps = min(self.bench.every, end - candidate.steps, self._budget - self.spent)
             candidate.advance(steps, self._bar.update)
             test = self.bench.curves(candidate.history)[1]
-            shown = f"{candidate.prescription or 'no change'}: {test.show(test.values[-1])}"
+            shown = f"{candidate.name}: {test.show(test.values[-1])}"
             self._bar.set_postfix_str(shown, refresh=False)
             if candidate.learner is None or not test.reached[-1]:
                 continue

@@ -53,6 +53,12 @@ class Candidate:
         self.learner: Learner | None = learner
         learner.apply(prescription)
 
+    @property
+    def name(self) -> str:
+        if self.prescription is None:
+            return "no change"
+        return self.prescription.name + ", then adjusted" * bool(self.prescription.later)
+
     def advance(self, steps: int, on_step: Callable[[], object]) -> None:
         """Trains and adds a row. If that diverges, or raises under a change, it is dropped."""
         assert self.learner is not None
