@@ -48,7 +48,8 @@ class Mechanism:
             objective.is_regression or objective.classes(task.test.labels)[0].numel() == 1
         )
         if task.has_group:
-            self._pairs, self._strict = as_pairs(task), strict_subset(as_pairs(task))
+            self._pairs = as_pairs(task)
+            self._strict = strict_subset(self._pairs)
         elif has_one_label and scripted_parts(model) != [""]:
             self._sites = probed_sites(model, task, Layers(model, task))
             # Any network that treats a and b alike gives a mirrored pair away.
