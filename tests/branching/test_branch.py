@@ -66,15 +66,16 @@ def test_a_changed_rate_scales_the_rest_of_the_schedule(schedule):
 
 
 def test_what_torch_leaves_out_of_a_copy_is_carried_and_a_tracker_is_not():
-    class Counting(torch.optim.SGD):
+    # Not an SGD, whose own step runs the hooks again in a process that has ever built one.
+    class Counting(torch.optim.Optimizer):
         def __init__(self, parameters):
-            super().__init__(parameters, 0.1)
+            super().__init__(parameters, {"lr": 1})
             self.calls = 0
 
         def step(self):
             self.calls += 1
-            self.param_groups[0]["lr"] = 1 / self.calls
-            super().step()
+            for weight in self.param_groups[0]["params"]:
+                weight.data -= weight.grad / self.calls
 
     def halve_the_first(optimizer, *_):
         optimizer.param_groups[0]["params"][0].data /= 2
