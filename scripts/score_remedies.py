@@ -19,7 +19,7 @@ from grokmetrics.branching._prescription import Prescription
 from grokmetrics.branching._search import FIRST_TRIALS
 
 SOONER = 10  # a rescued run is left alone for this many times what its search cost,
-LONGEST = 15_000  # or a transformer for the budget, if that would take more steps than this
+LONGEST = 22_000  # or a transformer for the budget, if that would take more steps than this
 
 
 def plain_loop(run: Stuck, code: str, steps: int, *, is_fixed: bool = False) -> float:
@@ -29,9 +29,10 @@ def plain_loop(run: Stuck, code: str, steps: int, *, is_fixed: bool = False) -> 
     """
     model, optimizer = copy.deepcopy((run.model, run.optimizer))
     exec(code, {"optimizer": optimizer})
-    inputs, labels = run.task.train
+    device = next(model.parameters()).device
+    inputs, labels = (each.to(device) for each in run.task.train)
     for step in range(1, steps + 1):
-        rows = torch.randperm(len(labels))[: run.batch_size]
+        rows = torch.randperm(len(labels), device=device)[: run.batch_size]
         outputs = model(inputs[rows])
         if run.task.loss == "mse":
             loss = F.mse_loss(outputs, F.one_hot(labels[rows], outputs.shape[1]).float())
@@ -59,10 +60,13 @@ def tried(budget: int, is_hopeless: bool, **setting) -> gm.History:
     is_cheap = "MLP" in setting["network"] or SOONER * remedy.spent <= LONGEST
     row["waited"] = max(SOONER * remedy.spent * (is_cheap and remedy.step is not None), budget)
     row["alone"] = plain_loop(run, "", row["waited"])
+    if row["alone"] <= budget:  # so it was not stuck
+        return gm.History([{"step": 0, **row}])
     row["pasted"] = plain_loop(run, remedy.code, budget) if remedy.code else math.inf
-    for index, pair in enumerate(FIRST_TRIALS):
-        code = Prescription.of(run.optimizer, *pair).code
-        row[f"fixed_{index}"] = plain_loop(run, code, budget, is_fixed=True)
+    codes = [Prescription.of(run.optimizer, *pair).code for pair in FIRST_TRIALS]
+    fixed = (plain_loop(run, code, budget, is_fixed=True) for code in codes)
+    row["first"] = next(fixed)  # the best single change on the tuning runs
+    row["can_be"] = row["first"] < math.inf or any(step < math.inf for step in fixed)
     return gm.History([{"step": 0, **row}])
 
 
@@ -74,18 +78,19 @@ def hopeless(settings: list[dict]) -> list[dict]:
 
 
 def scores(rows: list[dict], budget: int) -> list:
-    fixed = np.array([[row[f"fixed_{i}"] for i in range(len(FIRST_TRIALS))] for row in rows])
-    can_be = np.isfinite(fixed).any(1)
-    rescued = [row for row in rows if row["found"] < math.inf]
-    among = sum(row["found"] < math.inf for row, can in zip(rows, can_be, strict=True) if can)
-    return [
-        len(rows),
-        can_be.sum(),
-        f"{among}" + f" and {len(rescued) - among} more" * (len(rescued) > among),
-        sum(row["pasted"] <= budget for row in rescued),
-        f"{np.median([row['spent'] for row in rescued] or [np.nan]):,.0f}",
-        ", ".join(map(str, np.isfinite(fixed).sum(0))),
-    ]
+    def rescues(column: str) -> tuple[list[dict], str]:
+        rescued = [row for row in rows if row[column] < math.inf]
+        among = sum(bool(row["can_be"]) for row in rescued)
+        return rescued, f"{among}" + f" and {len(rescued) - among} more" * (len(rescued) > among)
+
+    def median(column: str, among: list[dict]) -> str:
+        return f"{np.median([row[column] for row in among] or [np.nan]):,.0f}"
+
+    (searched, by_search), (fixed, by_fixed) = rescues("found"), rescues("first")
+    pasted = sum(row["pasted"] <= budget for row in searched)
+    can_be = sum(bool(row["can_be"]) for row in rows)
+    steps = median("spent", searched), median("found", searched), median("first", fixed)
+    return [len(rows), can_be, by_search, pasted, by_fixed, *steps]
 
 
 def report(results: gm.SweepResults, budget: int) -> None:
@@ -100,7 +105,8 @@ def report(results: gm.SweepResults, budget: int) -> None:
         for value in sorted({row[kind] for row in stuck}):
             groups[f"— {value}"] = [row for row in stuck if row[kind] == value]
     groups["**All**"] = stuck
-    header = ["Runs", "Stuck", "Can be rescued", "The search", "Pasted", "Its steps", "Each change"]
+    header = ["Runs", "Stuck", "Can be rescued", "By the search", "Pasted", "By the fixed change"]
+    header += ["Steps of the search", "Of its remedy", "Of the fixed change"]
     table("Stuck runs", header, [[name, *scores(g, budget)] for name, g in groups.items() if g])
     print(f"\nNot stuck: {len(rows) - len(stuck) - len(hopeless_rows)}.")
     rescued = [row for row in stuck if row["found"] < math.inf]
@@ -116,9 +122,10 @@ if __name__ == "__main__":
     parser.add_argument("--part", choices=stuck_runs.RUNS, default="held-out")
     parser.add_argument("--runs", type=int, help="the first so many, for a trial")
     parser.add_argument("--budget", type=int, default=5000)
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     drawn = stuck_runs.settings(options.part)[: options.runs]
     wanted = [each | {"is_hopeless": False} for each in drawn]
     wanted += [each | {"is_hopeless": True} for each in hopeless(drawn)]
-    wanted = [each | {"budget": options.budget} for each in wanted]
+    wanted = [each | {"budget": options.budget, "device": options.device} for each in wanted]
     report(gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}"), options.budget)

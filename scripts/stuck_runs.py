@@ -14,8 +14,8 @@ from torch import nn
 import grokmetrics as gm
 
 STEPS = 1_500  # that each run has had when it is called stuck
-RUNS = {"tuning": 18, "held-out": 59}
-SEEN = 28  # the first of the second draw, which were looked at while the search was designed
+RUNS = {"tuning": 18, "held-out": 89}
+SEEN = 49  # the first of the second draw, which were looked at while the search was designed
 SIZES = {
     "tuning": {"modular": [31, 41], "group": ["S4", "D16"], "parity": [30], "digits": [800]},
     "held-out": {"modular": [37, 43], "group": ["A5", "D18"], "parity": [35, 40], "digits": [900]},
@@ -105,13 +105,13 @@ def optimizer_of(name: str, model: nn.Module, pace: float, decay: float) -> torc
     return torch.optim.AdamW(weights, lr, (0.9, 0.98), weight_decay=decay, fused=True)
 
 
-def stuck(*, network, optimizer, pace, decay, seed, is_shuffled=False, **problem) -> Stuck:
+def stuck(*, network, optimizer, pace, decay, seed, device, is_shuffled=False, **problem) -> Stuck:
     torch.manual_seed(seed)
     task = task_of(seed=seed, **problem)
     if is_shuffled:
         parts = [(x, y[torch.randperm(len(y))]) for x, y in (task.train, task.test)]
         task = gm.Task(*parts, modulus=task.modulus, loss=task.loss)
-    model = model_of(network, problem["problem"], problem["size"], task)
+    model = model_of(network, problem["problem"], problem["size"], task).to(device)
     is_full_batch = "MLP" in network and optimizer != "SGD" and problem["size"] != "A5"
     run = Stuck(model, optimizer_of(optimizer, model, pace, decay), task, None)
     run = run if is_full_batch else run._replace(batch_size=128)

@@ -49,6 +49,7 @@ def test_the_printed_lines_repeat_the_trial_in_a_plain_loop_where_carrying_on_do
     assert f"{found.spent:,} steps in all" in str(found)
 
 
+@pytest.mark.slow
 def test_its_change_is_one_that_branch_takes():
     found = remedy()
     model, optimizer = stuck()
@@ -57,6 +58,7 @@ def test_its_change_is_one_that_branch_takes():
     assert [run.history["test_accuracy"][-1] >= 0.95 for run in tried] == [False, True]
 
 
+@pytest.mark.slow
 def test_the_half_that_reports_has_no_say_and_can_refuse_a_remedy():
     inputs, labels = TASK.test
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
@@ -72,6 +74,7 @@ def test_the_half_that_reports_has_no_say_and_can_refuse_a_remedy():
     assert str(found).startswith("No remedy is confirmed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flaw", ["shuffled labels", "too little data"])
 def test_it_claims_nothing_where_nothing_can_be_learned(flaw):
     task = gm.modular_addition(23, train_fraction=0.12)
@@ -87,10 +90,11 @@ def test_it_claims_nothing_where_nothing_can_be_learned(flaw):
 def test_a_run_that_needs_no_change_is_told_so():
     model, optimizer = stuck()
     remedy().change(model, optimizer)
-    plain_loop(model, optimizer, remedy().step - 200)
+    while plain_loop(model, optimizer, 5) < 0.7:
+        pass
     soon = gm.find_remedy(model, optimizer, TASK, **QUIET)
     assert (soon.change, soon.code, str(soon)[:19]) == (None, "", "No change is needed")
-    plain_loop(model, optimizer, 200)
+    plain_loop(model, optimizer, soon.step + 50)
     done = gm.find_remedy(model, optimizer, TASK, **QUIET)
     assert (done.step, done.spent, done.change) == (0, 0, None)
 
@@ -202,6 +206,7 @@ def test_every_optimizer_shrinks_its_weights_as_prescribed_and_is_adjusted_on_ti
     assert steps(pasted, 200) / reached == pytest.approx(0.998**200, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_regression_is_judged_by_its_loss():
     inputs = torch.randn(120, 4)
     task = gm.Task(*((x, x.sum(1, keepdim=True) / 9) for x in inputs.split(60)))

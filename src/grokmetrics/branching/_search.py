@@ -15,15 +15,17 @@ from grokmetrics.branching._trial import Bench, Candidate
 from grokmetrics.criterion import ACCURACY_GOAL
 from grokmetrics.history import Floats, History
 
-# Each is a multiple of the usual rate, and the share by which a step shrinks the weights.
+# Each is a multiple of the usual rate, and the share by which a step shrinks the weights. The
+# first is seldom the fastest, but it rescues the most runs if it is given time.
 FIRST_TRIALS = ((5, 0.005), (10, 0.012), (5, 0.012), (2.5, 0.005), (10, 0.025))
 _STRETCHES = 25  # in the budget
 _FINALISTS = 3
 # Factors on the rate and on the decay.
 _TIGHTER, _LOOSER, _STEADIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75)
-_ADJUSTMENTS = 2  # after which a trial that stands still far from the goal is given up
+_ADJUSTMENTS, _ADJUSTMENTS_NEAR = 2, 4  # after which a trial that stands still is given up
 _STILL = 0.04  # a gain of score in one stretch
 _WIPED_OUT, _NEAR = 0.03, 0.75  # shares of the way from chance, in training and on the test set
+_PERFECT = 0.99
 _GOAL_SCORE = 2
 
 
@@ -33,7 +35,7 @@ class Find(NamedTuple):
     history: History
     prescription: Prescription | None
     model: nn.Module
-    progress: float
+    merit: tuple[bool, float]  # whether it met it at the look before too, and its progress
 
     @property
     def step(self) -> int:
@@ -41,7 +43,10 @@ class Find(NamedTuple):
 
 
 class Search:
-    """Successive halving. The finalists are then followed in turn, and adjusted if they stall."""
+    """Successive halving. The finalists are then followed in turn, and adjusted if they stall.
+
+    The first trial is the fallback. It stays a finalist, and half of the budget is kept for it.
+    """
 
     def __init__(self, bench: Bench, parent: Learner, budget: int, bar: Any) -> None:
         self.candidates: list[Candidate] = []
@@ -72,17 +77,23 @@ class Search:
             self._follow(leader := waiting.pop(0))
             waiting += [leader] * (leader.learner is not None)
 
+    @property
+    def _fallback(self) -> Candidate | None:
+        return next((each for each in self.candidates[1:2] if each.learner is not None), None)
+
     def _follow(self, candidate: Candidate) -> None:
-        """Until it is lost, or is loosened: that is slow to tell, so the others get their turn."""
+        """Until it is lost, or it will be slow to tell, so that the others get their turn."""
         while candidate.learner is not None and not self._is_over():
-            if factors := self._adjustment(candidate):
-                if self._is_lost(candidate):
-                    candidate.drop()
-                    return
+            factors = self._adjustment(candidate)
+            if self._must_yield(candidate, factors) or (factors and self._is_lost(candidate)):
+                candidate.drop()
+                return
+            is_left_alone = candidate is self._fallback and not self._is_near(candidate)
+            if factors and not is_left_alone:
                 candidate.adjust(*factors)
-                if factors == _LOOSER:
-                    return
             self._advance(candidate)
+            if factors and (is_left_alone or factors == _LOOSER):
+                return
 
     def _adjustment(self, candidate: Candidate) -> tuple[float, float] | None:
         """None while, at its present pace, it needs under half of the budget that is left."""
@@ -93,10 +104,10 @@ class Search:
         score = candidate.score(candidate.steps - self._stretch, candidate.steps)
         if gain * stretches / 2 >= max(_GOAL_SCORE - score, 0.1):
             return None
-        fit, test = self._lately(candidate)
-        if test.mean() >= _NEAR:  # so only its own noise holds it back
-            return _STEADIER
-        if fit.min() >= ACCURACY_GOAL:
+        fit = self._lately(candidate)[0].min()
+        if self._is_near(candidate):  # one that does not fit throughout is held back by its noise
+            return _TIGHTER if fit >= _PERFECT else _STEADIER
+        if fit >= ACCURACY_GOAL:
             return _TIGHTER
         # Struggling to fit is no fault in one that still improves.
         return _LOOSER if gain < _STILL else None
@@ -104,10 +115,22 @@ class Search:
     def _is_lost(self, candidate: Candidate) -> bool:
         if candidate.prescription is None:  # the control is never adjusted
             return True
-        fit, test = self._lately(candidate)
-        is_still = self._gain(candidate) < _STILL and test.mean() < _NEAR
-        has_had_its_chances = len(candidate.prescription.later) >= _ADJUSTMENTS
-        return bool(is_still and (has_had_its_chances or fit.mean() < _WIPED_OUT))
+        chances = _ADJUSTMENTS_NEAR if self._is_near(candidate) else _ADJUSTMENTS
+        has_had_them = len(candidate.prescription.later) >= chances
+        is_wiped_out = self._lately(candidate)[0].mean() < _WIPED_OUT
+        return bool(self._gain(candidate) < _STILL and (has_had_them or is_wiped_out))
+
+    def _must_yield(self, candidate: Candidate, factors: tuple[float, float] | None) -> bool:
+        """Whether its steps are better spent on the fallback."""
+        fallback = self._fallback
+        if fallback is None or fallback is candidate or self._is_near(candidate):
+            return False
+        is_behind = self._merit(candidate) < self._merit(fallback)
+        has_had_its_half = self.spent - fallback.steps >= self._budget / 2
+        return has_had_its_half or (is_behind and factors == _LOOSER)
+
+    def _is_near(self, candidate: Candidate) -> bool:
+        return bool(self._lately(candidate)[1].mean() >= _NEAR)
 
     def _gain(self, candidate: Candidate) -> float:
         now, before = candidate.steps, candidate.steps - self._stretch
@@ -130,12 +153,13 @@ class Search:
             self._bar.set_postfix_str(shown, refresh=False)
             if candidate.learner is None or not test.reached[-1]:
                 continue
-            if self.best is None or test.progress[-1] > self.best.progress:
-                model, progress = private_copy(candidate.learner.model), float(test.progress[-1])
-                self.best = Find(
-                    History(candidate.history), candidate.prescription, model, progress
-                )
-            self._is_settled = self.best.progress >= self._safe_progress(test.goal_progress)
+            merit = bool(test.reached[-2]), float(test.progress[-1])
+            if self.best is None or merit > self.best.merit:
+                model = private_copy(candidate.learner.model)
+                self.best = Find(History(candidate.history), candidate.prescription, model, merit)
+            has_held = test.reached[test.steps >= candidate.steps - 2 * self._stretch].all()
+            is_safe = self.best.merit >= (True, self._safe_progress(test.goal_progress))
+            self._is_settled = bool(is_safe or has_held)
 
     def _safe_progress(self, goal: float) -> float:
         """The other half will differ by chance, so just meeting the goal is not enough."""
@@ -146,7 +170,9 @@ class Search:
         """The finalists, the best first. The control is one only if it improves."""
         alive = [each for each in self.candidates if each.learner is not None]
         moving = [c for c in alive if c.prescription or self._merit(c) > c.score(0, 0) + 0.05]
-        finalists = sorted(moving, key=self._merit, reverse=True)[:_FINALISTS]
+        ranked = sorted(moving, key=self._merit, reverse=True)
+        kept = sorted(ranked, key=lambda each: each is not self._fallback)[:_FINALISTS]
+        finalists = [each for each in ranked if each in kept]
         for candidate in set(alive) - set(finalists):
             candidate.drop()
         return finalists
