@@ -42,7 +42,7 @@ def labels(runs) -> list[str]:
 
 
 def phase(label: str) -> str:
-    return "generalized" if label[0].isdigit() else label
+    return "generalized" if label[0].isdigit() else label.split("\n")[0]
 
 
 def main() -> None:
@@ -56,12 +56,21 @@ def main() -> None:
     full, used = BUDGET * len(SETTINGS), sum(run.history.steps[-1] for run in swept)
     row("… the steps trained", f"{full:,}", f"{used:,}", f"{full / used:.1f}×")
     pairs = list(zip(labels(plain), labels(swept), strict=True))
+    # A cell that was given up speaks of its own last step, so the plain run is read there too.
+    cut = [
+        gm.Run(theirs.settings, theirs.history.until(mine.history.last_step))
+        if mine.history.ending.reason == "hopeless"
+        else theirs
+        for theirs, mine in zip(plain, swept, strict=True)
+    ]
     differing = [
         f"{setting}: {theirs} against {mine}"
-        for setting, (theirs, mine) in zip(SETTINGS, pairs, strict=True)
+        for setting, theirs, mine in zip(SETTINGS, labels(cut), labels(swept), strict=True)
         if phase(theirs) != phase(mine)
     ]
     row("… cells in another phase", "", str(len(differing)), "; ".join(differing))
+    lost = sum(phase(theirs) == "generalized" != phase(mine) for theirs, mine in pairs)
+    row("… cells given up that generalize when run in full", "", str(lost), "")
     steps = [
         [int(each.replace(",", "")) for each in pair]
         for pair in pairs

@@ -1,14 +1,18 @@
+import dataclasses
+import itertools
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import zoo
-from helpers import history_of, made_up_run
+from helpers import history_of, made_up_run, small_mlp
 
 import grokmetrics as gm
+from grokmetrics._support.labels import shortened
 
 pytest.importorskip("plotly")
 
@@ -24,7 +28,7 @@ def test_thinning_keeps_every_spike():
     ]
     assert len(curve["x"]) < 700
     assert {12_345: 9, 70_001: 9, 50_000: 1e-9}.items() <= dict(
-        zip(*curve.values(), strict=True)
+        zip(curve["x"], curve["y"], strict=True)
     ).items()
 
 
@@ -38,7 +42,9 @@ def test_findings_and_names_of_a_sweep():
         report.findings["decay=1"][0]
         == "Memorized by step 100 and generalized at step 5,000, a delay of 4,900 steps."
     )
-    assert report.summary == "1 of 2 runs reached 95% test accuracy, at step 5,000."
+    assert report.summary == (
+        "1 of 2 runs reached 95% test accuracy, at step 5,000. The advice is to stop 1: 1 hopeless."
+    )
     assert report.answers[1].answer == "yes"
 
 
@@ -46,6 +52,8 @@ def test_bad_input(tmp_path):
     for runs in ([], gm.History(), {"a": "run.csv"}):
         with pytest.raises(ValueError, match="runs"):
             gm.Report(runs)
+    with pytest.raises(TypeError, match="remedy holds 'lr=1'"):
+        gm.Report(made_up_run(), remedy="lr=1")
     with pytest.raises(ValueError, match=".html"):
         gm.Report(made_up_run()).save(tmp_path / "run.csv")
 
@@ -104,6 +112,10 @@ def curves(page, chart):
     return page.evaluate(f"document.getElementById('{chart}').data.filter((t) => !t.meta)")
 
 
+def layout(page, chart):
+    return page.evaluate(f"document.getElementById('{chart}').layout")
+
+
 @pytest.fixture
 def visit(page, tmp_path):
     def visit(report, width=1200):
@@ -152,7 +164,6 @@ def test_every_control(report, page, width, tmp_path):
     )
     for other in ("plain", "bare"):
         page.select_option("#drag-run", label=other)
-        assert page.is_visible("#drag-note")
         assert page.is_hidden("#drag-points")
 
     page.select_option("#waves-run", index=1)
@@ -164,18 +175,27 @@ def test_every_control(report, page, width, tmp_path):
     assert expected in page.inner_text("#waves-readout")
     assert chart("waves-spectrum")[0]["marker"]["color"].count("#c4c4c4") == 2
 
-    page.locator("summary").first.click()
-    assert "Table or rule" in page.locator("details").first.inner_text()
+    page.locator(".findings summary").first.click()
+    assert "Table or rule" in page.locator(".findings").first.inner_text()
     assert page.title() == page.inner_text("h1") == HOSTILE
     assert page.locator("img, a[href]").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_displays_inside_a_notebooks_page(page):
-    page.set_content(gm.Report(made_up_run(4000))._repr_html_())
+def test_displays_in_a_notebook_that_is_executed_and_leaves_out_empty_views(page, tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    made_up_run(4000).save(tmp_path / "run.csv")
+    cell = nbformat.v4.new_code_cell(
+        'import grokmetrics as gm\ngm.Report(gm.History.load("run.csv"))'
+    )
+    notebook = nbformat.v4.new_notebook(cells=[cell])
+    nbclient.execute(notebook, cwd=tmp_path)
+    page.set_content(notebook.cells[0].outputs[0].data["text/html"])
     frame = page.frame_locator("iframe")
     frame.locator("#compare-first-chart .scatterlayer path").first.wait_for(state="attached")
-    assert "No run has an ablation curve" in frame.locator("#waves-note").inner_text()
+    headings = frame.locator("h2").all_inner_texts()
+    assert "Compare runs" in headings
+    assert not {"Keep or drop components", "What has it learned?", "Across the sweep"} & {*headings}
 
 
 @pytest.mark.parametrize("width", [1200, 375])
@@ -183,7 +203,7 @@ def test_the_advice_is_in_sight_and_tells_done_from_hopeless(visit, width):
     runs = {
         "grokked": made_up_run(2000),
         "dead": made_up_run(),
-        "young": made_up_run(9000).until(7000),
+        "young": made_up_run(4000).until(3500),
     }
     page = visit(gm.Report(runs, budget=30_000), width)
     assert page.locator(".advice b").all_inner_texts() == ["Done", "Hopeless", "Keep going"]
@@ -193,7 +213,9 @@ def test_the_advice_is_in_sight_and_tells_done_from_hopeless(visit, width):
     assert f"forecast {step:,}" in page.inner_text("#runs")
     assert f"{low:,} to {high:,}" in page.inner_text("#runs")
     drawn = page.evaluate("document.getElementById('compare-first-chart').data")
-    assert [trace["x"][-1] for trace in drawn if trace.get("meta") == "forecast"] == [step]
+    interval, date = layout(page, "compare-first-chart")["shapes"]
+    assert (interval["x0"], date["x0"], interval["x1"]) == (low, step, high)
+    assert page.inner_text("#summary").endswith("The advice is to stop 1: 1 hopeless.")
     assert next(trace["x"] for trace in drawn if trace.get("meta") == "events") == [100, 2500]
 
 
@@ -228,9 +250,14 @@ def test_ticked_runs_are_told_apart(visit, forty):
     for index in (0, 7, 14):
         page.locator("#compare-runs input").nth(index).check()
     assert len({trace["line"]["color"] for trace in curves(page, "compare-first-chart")}) == 3
-    assert page.locator("#compare-legend span").all_inner_texts() == ["0", "7", "14"]
+    assert page.locator("#compare-legend span").all_inner_texts() == [
+        f"version_{n}" for n in (0, 7, 14)
+    ]
     page.click("#compare-all")
     assert len(curves(page, "compare-first-chart")) == 40
+    is_clipped = "(each) => each.scrollHeight > each.clientHeight + 1"
+    assert not any(page.locator(s).evaluate(is_clipped) for s in (".scroller", "#compare-legend"))
+    assert page.locator("#runs").bounding_box()["height"] < 40 * 30
 
 
 def test_controls_and_charts_agree_after_back_and_forward(visit, report):
@@ -323,6 +350,9 @@ def test_a_sweep_has_bands_times_and_a_phase_diagram(visit):
     assert median == pytest.approx(runs[-2].history["test_accuracy"], rel=1e-3)
     assert page.locator("#compare-legend span").count() == 6
     assert page.evaluate("document.getElementById('sweep-times').data[0].y") == [None, 4300, 2200]
+    dots = page.evaluate("document.getElementById('sweep-times').data[1].x")
+    assert len(set(dots)) == len(dots) == 9
+    assert page.locator("#sweep-times .ytick").count() >= 3
     labels = page.locator("#sweep-phases .annotation-text").all_text_contents()
     assert sorted(labels) == ["2,200", "2,200", "4,300", "4,300", "memo.", "memo."]
     assert page.locator("img, a[href]").count() == 0
@@ -365,3 +395,66 @@ def test_a_trace_shows_what_its_figure_does(visit, tmp_path):
     page.select_option("#trace-run", label="stuck")
     assert page.locator("#trace-charts figure:visible").count() == 3
     assert str(stuck) == str(gm.Report(stuck))
+
+
+def test_a_far_forecast_does_not_stretch_the_axis_and_tells_one_story(visit):
+    stored = gm.SweepResults.load(Path(__file__).parents[1] / "examples/claims/paper_runs")
+    young = stored.where(decay=1, fraction=0.4)[0].history.until(2000)
+    page, step = visit(gm.Report(young)), gm.forecast(young).step
+    assert step > 4000
+    assert layout(page, "compare-first-chart")["xaxis"]["range"][1] < 2100
+    assert f"near step {step:,}" in page.inner_text("#compare-first-chart-caption")
+    assert not re.search("too early|no progress", page.inner_text("main"), re.IGNORECASE)
+
+
+def test_a_logarithmic_grid_beside_a_plain_log_keeps_its_views_and_has_legible_labels(visit):
+    values = np.geomspace(0.001, 0.1, 8).tolist()
+    swept = [gm.Run(s, made_up_run(3000, every=500)) for s in gm.grid(lr=values, decay=values)]
+    page = visit(gm.Report({"sweep": swept, "log": made_up_run()}))
+    ticks = page.locator("#sweep-phases .xtick text")
+    assert ticks.all_text_contents()[4:6] == ["0.0139", "0.0268"]
+    boxes = [each.bounding_box() for each in ticks.all()]
+    assert all(a["x"] + a["width"] < b["x"] for a, b in itertools.pairwise(boxes))
+    assert not re.search(r"\.\d{6}", page.inner_text("main"))
+
+
+def test_a_norm_logged_once_and_a_test_column_of_ones_own(visit):
+    rows = [{"step": s, "val_loss": 3, "val_rmse": 1 / (s + 1), "val_acc": 0} for s in range(20)]
+    history = gm.History([rows[0] | {"weight_norm": 5}, *rows[1:]])
+    page = visit(gm.Report(history, criterion=gm.Criterion(0.1, test="val_rmse")))
+    assert page.get_attribute("#drag-step", "max") == "19"
+    for chart in ("compare-first-chart", "drag-curves"):
+        assert curves(page, chart)[0]["y"] == pytest.approx(history["val_rmse"], rel=1e-4)
+
+
+def test_attention_layers_and_a_remedy_are_shown(visit):
+    model, task = zoo.trained("fused and tied, divide", "grokked")
+    found, stuck = gm.diagnose(model, task), small_mlp()
+    optimizer = torch.optim.Adam(stuck.parameters())
+    remedy = gm.find_remedy(stuck, optimizer, gm.modular_addition(11), budget=25)
+    page = visit(gm.Report(found, remedy=dataclasses.replace(remedy, code=HOSTILE)))
+    shares = np.concatenate([each.shares for each in found.attention])
+    assert np.array(curves(page, "diagnosis-attention")[0]["z"]) == pytest.approx(shares, rel=1e-4)
+    assert curves(page, "diagnosis-silenced")[0]["x"] == list(found.silenced.values())
+    for site, neurons in found.layers.items():
+        page.select_option("#diagnosis-layer", label=str(site))
+        drawn = curves(page, "diagnosis-neurons")[0]["y"]
+        assert drawn == pytest.approx(neurons.explained, rel=1e-4)
+    assert page.inner_text("#remedy-code") == HOSTILE
+    assert [each["y"] for each in curves(page, "remedy-trials")] == [
+        pytest.approx(trial.history["test_accuracy"], rel=1e-4) for trial in remedy.trials
+    ]
+    assert str(gm.Report(remedy)) == str(remedy)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "first"),
+    [
+        ("experiments/long_name_here/version_{}/metrics.csv", "version_1"),
+        ("transformer_on_addition_lr_0.001_wd_{}.csv", "wd_1"),
+        ("operation=addition, weight_decay=0.0268269579{}, seed=0", "weight_decay=0.02682695791"),
+        ("operation=addition, weight_decay={}.268269579, seed=0", "weight_decay=1.27"),
+    ],
+)
+def test_a_name_is_never_cut_between_a_setting_and_its_value(pattern, first):
+    assert shortened(map(pattern.format, (1, 2)))[0] == first

@@ -52,6 +52,7 @@ def test_files_keep_it_and_show_no_column_for_it(tmp_path, suffix):
     assert restored.history.ending == history.ending
 
 
+@pytest.mark.slow
 def test_a_sweeps_folder_keeps_it(tmp_path):
     stopped = trained(stop_early=True)
 
@@ -75,6 +76,7 @@ def test_a_run_that_goes_on_has_not_ended(tmp_path):
         tracker.end("keep going")
 
 
+@pytest.mark.slow
 def test_resuming_gives_the_ending_of_a_run_that_was_never_paused(tmp_path):
     options = {"checkpoint": tmp_path / "run.pt"}
     assert trained(steps=20, **options).ending == ("budget spent", 20)
@@ -98,6 +100,7 @@ def reaching(step, last=10_000, reason="budget spent"):
     return history
 
 
+@pytest.mark.slow
 def test_a_hopeless_run_counts_as_unfinished_at_its_budget():
     finished = [reaching(step) for step in (3000, 3100, 3100, 3200)]
     stopped = finished + [reaching(np.inf, 2500, "hopeless")] * 6
@@ -120,4 +123,4 @@ def test_the_phase_diagram_claims_nothing_that_was_not_run():
     mixed = [made_up_run(3000), *[reaching(np.inf, 2500, "hopeless")] * 2]
     runs = [gm.Run({"a": 1, "b": 1, "seed": seed}, each) for seed, each in enumerate(mixed)]
     ax = gm.plot.phase_diagram([*runs, gm.Run({"a": 2, "b": 1, "seed": 0}, unfitted)], "a", "b")
-    assert [text.get_text() for text in ax.texts] == ["memo.", "stopped"]
+    assert [text.get_text() for text in ax.texts] == ["memo.\nat 2,500", "no fit\nat 500"]

@@ -108,6 +108,7 @@ def test_a_missing_column_lists_those_found():
         gm.History([{"step": 0, "top1": 1}])["test_accuracy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 @settings(max_examples=150)
 @given(

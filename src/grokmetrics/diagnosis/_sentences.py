@@ -10,6 +10,7 @@ from grokmetrics._support.words import listed
 from grokmetrics.bases import Basis
 from grokmetrics.diagnosis._findings import Ablation, Attention, Diagnosis
 from grokmetrics.diagnosis._neuron_sites import whereabouts
+from grokmetrics.diagnosis._panels import silenced_on
 from grokmetrics.diagnosis._verdict import NO_RULE, is_necessary
 from grokmetrics.measures.internal import CLUSTERED, KEY_SHARE
 
@@ -145,7 +146,7 @@ def _targets(attention: Attention) -> str:
 def _needed_parts(found: Diagnosis) -> str:
     if not found.silenced:
         return ""
-    split, intact = ("training", found.train) if found.verdict in NO_RULE else ("test", found.test)
+    split, intact = silenced_on(found)
     needed = {
         n: v for n, v in found.silenced.items() if is_necessary(v, intact.accuracy, found.chance)
     }

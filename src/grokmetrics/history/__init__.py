@@ -1,7 +1,7 @@
 """The record of a run, and its files."""
 
 from grokmetrics.history._columns import Floats, Steps, flattened
-from grokmetrics.history._conditions import conditions, one_condition, seed_of, varied
+from grokmetrics.history._conditions import band, conditions, one_condition, seed_of, varied
 from grokmetrics.history._ending import REASONS, Ending, Reason
 from grokmetrics.history._history import History
 from grokmetrics.history._log_file import LogFile
@@ -18,6 +18,7 @@ __all__ = [
     "Run",
     "Runs",
     "Steps",
+    "band",
     "conditions",
     "flattened",
     "meaning",

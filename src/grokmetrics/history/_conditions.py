@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from grokmetrics._support import checks
+from grokmetrics.history._columns import Floats, Steps
 from grokmetrics.history._runs import Run, Runs, is_seed, named_runs
 
 
@@ -50,6 +51,19 @@ def varied(runs: Collection[Run]) -> list[str]:
     """The settings in which the runs differ, seeds aside."""
     names = dict.fromkeys(name for run in runs for name in run.settings if not is_seed(name))
     return [name for name in names if len({_key(run, [name]) for run in runs}) > 1]
+
+
+def band(seeds: Collection[Run], column: str) -> tuple[Steps, Floats, Floats, Floats]:
+    """The steps, and the seeds' least, median and greatest value at each.
+
+    It covers only what every seed does, so that an early end cannot bend the median.
+    """
+    series = [run.history.series(column) for run in seeds]
+    steps = np.unique(np.concatenate([at for at, _ in series]))
+    first, last = max(at[0] for at, _ in series), min(at[-1] for at, _ in series)
+    steps = steps[(first <= steps) & (steps <= last)]
+    values = np.array([np.interp(steps, *each) for each in series])
+    return steps, values.min(0), np.median(values, 0), values.max(0)
 
 
 def seed_of(run: Run) -> str:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from grokmetrics import analysis
 from grokmetrics._support.palette import COLORS
 from grokmetrics.criterion import criterion_of, margin_goal
-from grokmetrics.history import Floats, History, Run, Runs, Steps, conditions, named_runs
+from grokmetrics.history import Floats, History, Run, Runs, Steps, band, conditions, named_runs
 from grokmetrics.plot._style import (
     GRAY,
     UNLISTED,
@@ -148,18 +148,10 @@ def _curves(curves: list[tuple[str, list[Run], str]], log_steps: bool, ax: Axes 
         if any(values.ndim != 1 for _, values in series):
             _entries(label, series, styles, ax)
             continue
-        steps = np.unique(np.concatenate([at for at, _ in series]))
-        # Only where every seed has data, so that an early end cannot bend the median.
-        steps = steps[
-            (steps >= max(at[0] for at, _ in series)) & (steps <= min(at[-1] for at, _ in series))
-        ]
-        seeds = np.array([np.interp(steps, *each) for each in series])
-        style = next(styles)
-        ax.plot(steps, np.median(seeds, 0), label=as_text(label), **style)
-        if len(seeds) > 1:
-            ax.fill_between(
-                steps, seeds.min(0), seeds.max(0), color=style["color"], alpha=0.2, lw=0
-            )
+        (steps, low, median, high), style = band(runs, column), next(styles)
+        ax.plot(steps, median, label=as_text(label), **style)
+        if len(runs) > 1:
+            ax.fill_between(steps, low, high, color=style["color"], alpha=0.2, lw=0)
     if kinds == {"loss"}:
         ax.set_yscale("log", nonpositive="mask")
     if kinds == {"accuracy"} and ax.dataLim.y1 <= 1:

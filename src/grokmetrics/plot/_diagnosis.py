@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from grokmetrics._support.palette import COLORS
 from grokmetrics.bases import Basis
-from grokmetrics.diagnosis import Attention, Diagnosis
+from grokmetrics.diagnosis import Diagnosis
+from grokmetrics.diagnosis.internal import looks_of, use_of
 from grokmetrics.measures import Neurons, Probe
 from grokmetrics.measures.internal import CLUSTERED
 from grokmetrics.plot._attention import shares
@@ -33,8 +34,8 @@ def diagnosis(found: Diagnosis) -> Figure:
         4
     """
     basis, keys = found.basis, found.key_components
-    use = found.similarity if found.margin_lost is None else found.margin_lost
-    panels = (found.power, use, found.neurons, found.attention or None, found.probes or None)
+    use, looks = use_of(found), looks_of(found)
+    panels = (found.power, use, found.neurons, looks, found.probes or None)
     count = sum(each is not None for each in panels)
     if not count:
         raise ValueError(f"found has nothing to draw. {found}")
@@ -47,12 +48,9 @@ def diagnosis(found: Diagnosis) -> Figure:
         ax = component_bars(found.power[basis.components], basis, keys, next(axes))
         ax.set_title("What the tables hold")
     if basis is not None and use is not None:
-        label = (
-            "held-out logit similarity" if found.margin_lost is None else "margin lost without it"
-        )
-        ax = styled_axes(next(axes), basis.axis.title, label)
+        ax = styled_axes(next(axes), basis.axis.title, use.title)
         colors = np.where(np.isin(basis.components, keys), COLORS[0], "#c4c4c4")
-        ax.bar(basis.components, use[basis.components], color=colors)
+        ax.bar(basis.components, use.values, color=colors)
         ax.axhline(0, color="black", lw=1)
         ax.set_title("What the answers use")
         label_components(ax, basis)
@@ -60,8 +58,9 @@ def diagnosis(found: Diagnosis) -> Figure:
         _neurons(found.neurons, basis, keys, next(axes)).set_title(
             as_text(f"Neurons at {found.neuron_site}")
         )
-    if found.attention:
-        _looks(found.attention, next(axes))
+    if looks is not None:
+        shares(looks.shares, looks.heads, looks.positions, ax := next(axes))
+        ax.set(title=looks.title, xlabel="position")
     if found.probes:
         _sites(found.probes, found.answer_site, next(axes)).set_title(
             "Where the answer can be read"
@@ -94,20 +93,6 @@ def _neurons(neurons: Neurons, basis: Basis, keys: list[int], ax: Axes) -> Axes:
     ax.text(1.01, neurons.chance, "chance", **beside)
     label_components(ax, basis)
     return ax
-
-
-def _looks(attention: list[Attention], ax: Axes) -> None:
-    positions = attention[0].positions
-    heads = {
-        f"head {layer}.{head}": own
-        for layer, each in enumerate(attention)
-        for head, own in enumerate(each.shares)
-        if each.positions == positions
-    }
-    names = [name.removeprefix("position ") for name in positions]
-    shares(np.array(list(heads.values())), list(heads), names, ax)
-    who = "the answer's position looks" if attention[0].is_from_the_answer else "positions look"
-    ax.set(title=f"Where {who}", xlabel="position")
 
 
 def _sites(probes: dict[str, Probe], first: str | None, ax: Axes) -> Axes:

@@ -10,6 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from grokmetrics._support import checks
+from grokmetrics._support.labels import legible
 from grokmetrics._support.palette import COLORS
 from grokmetrics.analysis.internal import cells, sort_key
 from grokmetrics.criterion import Criterion, criterion_of
@@ -82,8 +83,8 @@ def phase_diagram(
     """A cell for each pair of settings, colored and labeled by the median time to generalize.
 
     Where the median was not reached, a cell says "partial" if most runs are over halfway there,
-    "memo." if most only memorized, and else "no fit", or "stopped" if a run was given up as
-    hopeless before it could fit. `threshold` is short for a criterion.
+    "memo." if most only memorized, and else "no fit". If a run was given up as hopeless, the cell
+    adds the step at which that held. `threshold` is short for a criterion.
 
     Returns:
         The axes.
@@ -116,8 +117,8 @@ def phase_diagram(
         color = "white" if median and norm(median) > 0.5 else "black"
         place = xs.index(a) + 0.5, ys.index(b) + 0.5
         ax.text(*place, label, color=color, ha="center", va="center", fontsize="x-small")
-    ax.set_xticks(np.arange(len(xs)) + 0.5, map(as_text, xs))
-    ax.set_yticks(np.arange(len(ys)) + 0.5, map(as_text, ys))
+    ax.set_xticks(np.arange(len(xs)) + 0.5, map(as_text, legible(xs)))
+    ax.set_yticks(np.arange(len(ys)) + 0.5, map(as_text, legible(ys)))
     if known.size:
         bar, ends = ax.figure.colorbar(mesh, ax=ax, label=_LABEL), [known.min(), known.max()]
         bar.set_ticks(ends, labels=[f"{end:,.0f}" for end in ends])

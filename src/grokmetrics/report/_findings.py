@@ -1,13 +1,16 @@
 """The report's sentences, and the row of its table for each run."""
 
+from collections import Counter
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from grokmetrics import analysis
 from grokmetrics.analysis import Advice, Criterion, Events, Forecast, GrokkingTimes
 from grokmetrics.analysis.internal import headline
 from grokmetrics.history import History
 from grokmetrics.measures import AblationCurve
+
+_LOST: Final = ("hopeless", "diverged", "collapsed")
 
 
 class Outcome(NamedTuple):
@@ -27,7 +30,7 @@ def outcome_of(history: History, criterion: Criterion, budget: int | None) -> Ou
     forecast = analysis.forecast(history, criterion=criterion)
     advice = analysis.stopping_advice(history, budget=budget, criterion=criterion)
 
-    sentences = [headline(history, criterion)]
+    sentences = [headline(history, criterion, has_a_date=forecast.step is not None)]
     if times is not None and times.generalized is None:
         sentences.append(str(forecast))
     sentences += [advice.reason, *(str(e) for e in events.events if e.kind != "slingshot")]
@@ -55,7 +58,15 @@ def summary(outcomes: Collection[Outcome]) -> str:
     elif steps:
         text += f", at step {steps[0]:,}"
     unjudged = len(outcomes) - len(times)
-    return f"{text}; {unjudged} more logged no test score." if unjudged else f"{text}."
+    text += f"; {unjudged} more logged no test score." if unjudged else "."
+    return text + _to_stop(outcomes)
+
+
+def _to_stop(outcomes: Collection[Outcome]) -> str:
+    verdicts = Counter(each.advice.verdict for each in outcomes)
+    lost = {each: verdicts[each] for each in _LOST if verdicts[each]}
+    kinds = ", ".join(f"{count} {verdict}" for verdict, count in lost.items())
+    return f" The advice is to stop {sum(lost.values())}: {kinds}." if lost else ""
 
 
 def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:

@@ -1,23 +1,26 @@
 """Assembling the page."""
 
 import html
-import re
 from collections.abc import Mapping
-from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from grokmetrics import analysis
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike, replacing
+from grokmetrics._support.labels import legible, shortened
 from grokmetrics._support.palette import COLORS
 from grokmetrics.analysis import Answer, Criterion
+from grokmetrics.branching import Remedy
 from grokmetrics.criterion import criterion_of
 from grokmetrics.diagnosis import Diagnosis
 from grokmetrics.history import Run, Runs, conditions, named_runs
-from grokmetrics.report import _data, _findings
+from grokmetrics.report import _findings
+from grokmetrics.report._answer_data import diagnosis_data, remedy_data, trace_data
+from grokmetrics.report._run_data import band_data, run_data
+from grokmetrics.report._sweep_data import sweep_data
 from grokmetrics.tracing import Trace
 
-Finding = TypeVar("Finding", Diagnosis, Trace)
+Finding = TypeVar("Finding", Remedy, Diagnosis, Trace)
 
 
 class Report:
@@ -26,15 +29,16 @@ class Report:
     It opens with a sentence and a table: each run's status, its times or forecast, and the advice.
     Charts follow. A sweep also gets its time to generalize and its phase diagram, a run that
     tracked a `snapshot` its spectrum and circles, and a recorded `ablation_curve` a view of its
-    own.
+    own. A view that has nothing to show is left out.
 
     Args:
-        runs: A history, a sweep's results, or a list or dict of those. Or a `Diagnosis` or a
-            `Trace` alone.
+        runs: A history, a sweep's results, or a list or dict of those. Or a `Remedy`, a
+            `Diagnosis` or a `Trace` alone.
         title: The page's heading.
         budget: For `stopping_advice`.
         criterion: What fitted and generalized mean.
-        diagnosis: What `diagnose` found, or several findings by name.
+        remedy: What `find_remedy` found, or several findings by name.
+        diagnosis: What `diagnose` found, or several by name.
         trace: What `trace` found, or several by name.
 
     Attributes:
@@ -55,18 +59,20 @@ class Report:
 
     def __init__(
         self,
-        runs: Runs | Diagnosis | Trace,
+        runs: Runs | Remedy | Diagnosis | Trace,
         *,
         title: str = "Grokking report",
         budget: int | None = None,
         criterion: Criterion | None = None,
+        remedy: Remedy | Mapping[str, Remedy] | None = None,
         diagnosis: Diagnosis | Mapping[str, Diagnosis] | None = None,
         trace: Trace | Mapping[str, Trace] | None = None,
     ) -> None:
         self.title, self._criterion = title, criterion_of(criterion)
-        self._runs = {} if isinstance(runs, Diagnosis | Trace) else named_runs(runs)
-        self._diagnoses = _by_name(runs if isinstance(runs, Diagnosis) else diagnosis)
-        self._traces = _by_name(runs if isinstance(runs, Trace) else trace)
+        self._runs = {} if isinstance(runs, Remedy | Diagnosis | Trace) else named_runs(runs)
+        self._remedies = _by_name(Remedy, "remedy", remedy, runs)
+        self._diagnoses = _by_name(Diagnosis, "diagnosis", diagnosis, runs)
+        self._traces = _by_name(Trace, "trace", trace, runs)
         for name in (name for name, run in self._runs.items() if not run.history):
             raise ValueError(f"runs has no rows for {name!r}. Pass a History with rows.")
         self._outcomes = {
@@ -86,36 +92,43 @@ class Report:
 
         with checks.needs_extra("report"):
             from plotly.offline import get_plotlyjs
-        labels = _condition_labels(self._runs)
-        runs = [
-            {"name": name, "short": short, "setting": labels[name]}
-            | _data.run_data(run, self._outcomes[name], self._criterion)
-            for (name, run), short in zip(
-                self._runs.items(), _shortened(list(self._runs)), strict=True
-            )
-        ]
-        data = {
-            "colors": COLORS,
-            "runs": runs,
-            "sweep": _data.sweep_data(self._timed, self._criterion),
-            "diagnoses": [
-                {"name": str(n)} | _data.diagnosis_data(d) for n, d in self._diagnoses.items()
-            ],
-            "traced": [{"name": str(n)} | _data.trace_data(t) for n, t in self._traces.items()],
-        }
         loader = PackageLoader("grokmetrics.report", "page")
         environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         environment.filters["step"] = "{:,}".format
-        settings = dict.fromkeys(name for run in self._runs.values() for name in run.settings)
+        data, runs = self._data(), list(self._runs.values())
         return environment.get_template("page.html").render(
             report=self,
-            rows=list(zip(runs, self._runs.values(), self._outcomes.values(), strict=True)),
-            settings=[name for name in settings if not _is_shared(name, list(self._runs.values()))],
-            has_sources=len({run.source for run in self._runs.values()}) > 1,
+            rows=list(zip(data["runs"], runs, self._outcomes.values(), strict=True)),
+            settings=_setting_columns(runs),
+            has_sources=len({run.source for run in runs}) > 1,
             data=data,
             plotly=get_plotlyjs(),
         )
+
+    def _data(self) -> dict[str, Any]:
+        """All that the page's script draws. It computes no statistic of its own."""
+        criterion, groups = self._criterion, conditions(self._runs) if self._runs else {}
+        places = {_identity(run): i for i, seeds in enumerate(groups.values()) for run in seeds}
+        named = zip(self._runs.items(), shortened(self._runs), strict=True)
+        return {
+            "colors": COLORS,
+            "runs": [
+                {"name": name, "short": short, "condition": places[_identity(run)]}
+                | run_data(run.history, self._outcomes[name], criterion)
+                for (name, run), short in named
+            ],
+            "bands": [
+                {"short": label or "all"} | band_data(seeds, criterion) if seeds[1:] else None
+                for label, seeds in zip(shortened(groups), groups.values(), strict=True)
+            ],
+            "sweep": sweep_data(self._timed, criterion),
+            "remedies": [
+                {"name": n} | remedy_data(v, criterion) for n, v in self._remedies.items()
+            ],
+            "diagnoses": [{"name": n} | diagnosis_data(v) for n, v in self._diagnoses.items()],
+            "traced": [{"name": n} | trace_data(v) for n, v in self._traces.items()],
+        }
 
     def save(self, path: PathLike) -> None:
         """Writes the page to an .html file."""
@@ -128,7 +141,8 @@ class Report:
     def __str__(self) -> str:
         blocks = [self.summary] if len(self.findings) > 1 else []
         blocks += ["\n  ".join([name, *sentences]) for name, sentences in self.findings.items()]
-        findings = [*self.answers, *self._diagnoses.values(), *self._traces.values()]
+        given = (self._remedies, self._diagnoses, self._traces)
+        findings = [*self.answers, *(each for named in given for each in named.values())]
         return "\n\n".join([*blocks, *map(str, findings)])
 
     def _repr_html_(self) -> str:
@@ -139,39 +153,23 @@ class Report:
         )
 
 
-def _by_name(found: Finding | Mapping[str, Finding] | None) -> dict[str, Finding]:
-    return dict(found) if isinstance(found, Mapping) else {} if found is None else {"model": found}
+def _by_name(kind: type[Finding], argument: str, found: Any, runs: Any) -> dict[str, Finding]:
+    found = runs if found is None and isinstance(runs, kind) else found
+    named = found if isinstance(found, Mapping) else {} if found is None else {"model": found}
+    for each in (each for each in named.values() if not isinstance(each, kind)):
+        raise TypeError(
+            f"{argument} holds {each!r:.60}. Pass a {kind.__name__}, or a dict of them."
+        )
+    return {str(name): each for name, each in named.items()}
 
 
-def _is_shared(name: str, runs: list[Run]) -> bool:
-    return len(runs) > 1 and all(
-        run.settings.get(name) == runs[0].settings.get(name) for run in runs
-    )
+def _setting_columns(runs: list[Run]) -> dict[str, list[str]]:
+    """Each run's value of the settings that tell it from the others, or of all if it is alone."""
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    columns = {name: legible(run.settings.get(name, "–") for run in runs) for name in names}
+    return {name: own for name, own in columns.items() if len(runs) == 1 or len(set(own)) > 1}
 
 
-def _condition_labels(runs: dict[str, Run]) -> dict[str, str]:
-    """What each run shares with its other seeds, by the run's name."""
-    by_content = {
-        (id(run.history), id(run.settings), run.source): label or "all seeds"
-        for label, seeds in (conditions(runs) if runs else {}).items()
-        for run in seeds
-    }
-    return {
-        name: by_content[id(run.history), id(run.settings), run.source]
-        for name, run in runs.items()
-    }
-
-
-def _shortened(names: list[str]) -> list[str]:
-    """Without the whole words that all of them start or end with."""
-    words = [re.split(r"(?<=[/\\_ ])|(?=\.[a-z]+$)", name) for name in names]
-    if len(names) < 2 or max(map(len, names)) <= 24:
-        return names
-    head = _shared_length(words)
-    tail = _shared_length([each[head:][::-1] for each in words])
-    short = ["".join(each[head : len(each) - tail]).strip("/\\_ ,") for each in words]
-    return short if all(short) else names
-
-
-def _shared_length(lists: list[list[str]]) -> int:
-    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*lists, strict=False))))
+def _identity(run: Run) -> tuple[object, ...]:
+    """What stays the same when `conditions` makes a `Run` anew."""
+    return id(run.history), id(run.settings), run.source

@@ -9,7 +9,7 @@ from grokmetrics._support import checks
 from grokmetrics.analysis._conditions.seeds import summarize_times
 from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times, latest
 from grokmetrics.criterion import Criterion
-from grokmetrics.history import Run, conditions, varied
+from grokmetrics.history import History, Run, conditions, varied
 
 Key = tuple[Any, ...]
 
@@ -58,16 +58,20 @@ def _cell(runs: list[Run], criterion: Criterion) -> Cell:
     times = [grokking_times(run.history, criterion=criterion) for run in runs]
     if (median := summarize_times(times).median) is not None:
         return Cell(times, median, f"{median:,}")
+    phase = _phase(runs, times, criterion)
+    # A run that was given up might have gone on to another phase, so its label says when.
+    stops = [run.history.last_step for run in runs if _was_given_up(run.history)]
+    return Cell(times, None, f"{phase}\nat {min(stops):,}" if stops else phase)
+
+
+def _phase(runs: list[Run], times: list[GrokkingTimes], criterion: Criterion) -> str:
     tests = (criterion.curves(run.history)[1] for run in runs)
     if np.mean([test is not None and latest(test.is_halfway) for test in tests]) >= 0.5:
-        return Cell(times, None, "partial")
+        return "partial"
     if not all(each.has_training_score for each in times):
-        return Cell(times, None, "not yet")
-    is_fitted = np.mean([each.memorized is not None for each in times]) >= 0.5
-    if is_fitted:
-        return Cell(times, None, "memo.")
-    # A run that was stopped for its test score might still have fitted its training set.
-    was_stopped = any(
-        run.history.ending and run.history.ending.reason == "hopeless" for run in runs
-    )
-    return Cell(times, None, "stopped" if was_stopped else "no fit")
+        return "not yet"
+    return "memo." if np.mean([each.memorized is not None for each in times]) >= 0.5 else "no fit"
+
+
+def _was_given_up(history: History) -> bool:
+    return history.ending is not None and history.ending.reason == "hopeless"

@@ -9,7 +9,8 @@ from grokmetrics.criterion import ACCURACY_GOAL, Criterion, Curve
 from grokmetrics.history import History
 
 
-def headline(history: History, criterion: Criterion) -> str:
+def headline(history: History, criterion: Criterion, *, has_a_date: bool = False) -> str:
+    """Beside a forecast's date it does not speak of a standstill, which other signs have belied."""
     train, test = criterion.curves(history)
     times = times_in(train, test, criterion.sustain)
     if test is None:
@@ -22,7 +23,7 @@ def headline(history: History, criterion: Criterion) -> str:
         )
     if times.generalized is None:
         collapse = "" if test.reached.any() else _collapse(train, times)
-        sentences = [_short_of_it(test, times), collapse, test.question]
+        sentences = [_short_of_it(test, times, has_a_date), collapse, test.question]
     else:
         sentences = [_timing(history, test, times), _afterwards(test, times), _rule(test)]
     return " ".join(filter(None, sentences))
@@ -66,7 +67,7 @@ def _afterwards(test: Curve, times: GrokkingTimes) -> str:
     return "" if test.reached[-1] else f"Its {test.words} ends at {last}."
 
 
-def _short_of_it(test: Curve, times: GrokkingTimes) -> str:
+def _short_of_it(test: Curve, times: GrokkingTimes, has_a_date: bool) -> str:
     fitted, end, last = times.memorized, times.last_step, test.show(test.values[-1])
     short = f"{test.shortfall} {test.show(test.goal) if test.is_accuracy else test.rule}"
     opening = f"Memorized by step {fitted:,}. " if fitted is not None else ""
@@ -85,7 +86,7 @@ def _short_of_it(test: Curve, times: GrokkingTimes) -> str:
             f"{opening}Its {test.words} was best at {peak}, and is {last} at step {end:,}, {short}."
         )
     is_flat = fitted is not None and fitted < end and rise_since(test, fitted) < 0.05
-    since = ", with no progress in it since the fit" if is_flat else ""
+    since = ", with no progress in it since the fit" if is_flat and not has_a_date else ""
     return f"{opening}At step {end:,}, {test.words} is {last}, {short}{since}."
 
 

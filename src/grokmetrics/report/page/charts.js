@@ -1,9 +1,10 @@
 // What every view shares.
 "use strict";
-const { colors, runs, sweep, diagnoses, traced } = JSON.parse(document.getElementById("data").textContent);
+const { colors, runs, bands, sweep, remedies, diagnoses, traced } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const DASHES = ["solid", "dash", "dot", "dashdot"];
+const SHADES = [[0, "#eaf5fc"], [1, "#4ba3dd"]];
 const UNIT = { range: [-0.03, 1.03] };
 
 // Plotly reads tags in any label, so a user's text is escaped first.
@@ -11,8 +12,11 @@ const plain = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;"
 const words = (name) => name.replaceAll("_", " ");
 const percent = (value) => `${(100 * value).toFixed(1)}%`;
 const count = (value) => value.toLocaleString("en");
-const sum = (values) => values.reduce((a, b) => a + b, 0);
-const upright = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { width: 1, color: theme("ink") } });
+const upright = (x, look) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { width: 1, color: theme("ink"), ...look } });
+const stripe = (x0, x1, fillcolor, opacity) => ({ type: "rect", x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor, opacity, line: { width: 0 }, layer: "below" });
+const extent = (values) => [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b), values[0] ?? 1));
+// Places within a width of 1, by the golden ratio, so that dots of one column do not hide each other.
+const spread = (index) => ((0.5 + index * 0.618) % 1) - 0.5;
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 // Fixed ranges leave a swipe to the page, which then scrolls.
@@ -23,8 +27,7 @@ function axis(text, more) {
 
 // Whole numbers at powers of ten, and at 2 and 5 times those if the range is short.
 function logSteps(values) {
-  const shown = values.filter((value) => value > 0);
-  const [low, high] = [Math.min, Math.max].map((pick) => shown.reduce((a, b) => pick(a, b), shown[0] ?? 1));
+  const [low, high] = extent(values.filter((value) => value > 0));
   const factors = high / low < 100 ? [1, 2, 5] : [1];
   const tickvals = Array.from({ length: 12 }, (_, power) => factors.map((f) => f * 10 ** power)).flat();
   return { type: "log", tickvals, ticktext: tickvals.map(count) };
@@ -36,8 +39,8 @@ function styleOf(index) {
   return { color: color === "#000000" ? theme("ink") : color, dash: DASHES[Math.floor(index / colors.length) % DASHES.length], width: 2 };
 }
 
-function line(curve, name, index) {
-  return { ...curve, name: plain(name), mode: curve.y.length > 1 ? "lines" : "markers", line: styleOf(index) };
+function line({ x, y }, name, index) {
+  return { x, y, name: plain(name), mode: y.length > 1 ? "lines" : "markers", line: styleOf(index) };
 }
 
 // Legends are HTML, so that they wrap and never cover a curve.
@@ -76,6 +79,10 @@ function fill(id, labels, selected = 0) {
   show(`${id}-label`, labels.length > 1);
 }
 
+function listSentences(id, sentences) {
+  byId(id).replaceChildren(...sentences.map((textContent) => element("li", { textContent })));
+}
+
 // A view is drawn from its controls alone, so that they agree after Back and Forward too.
 function listen(ids, update) {
   ids.forEach((id) => byId(id).addEventListener("input", update));
@@ -89,16 +96,13 @@ function componentAxis({ title, components, labels }) {
   return axis(title, labels ? { range, tickvals: components, ticktext: labels } : { range, dtick: components.length < 12 ? 1 : undefined });
 }
 
-// Each component's share of the power, beside its share of the dimensions. The constant has none.
-function drawSpectrum(id, spectrum, along, isMarked, range) {
+// Each component's share of the power, beside its share of the dimensions.
+function drawSpectrum(id, shares, along, isMarked, range, note = "") {
   const x = along.components;
-  const total = sum(x.map((k) => spectrum[k]));
-  const order = [...x].sort((a, b) => spectrum[b] - spectrum[a]);
-  const color = x.map((k) => (isMarked(k, order.indexOf(k)) ? colors[0] : theme("grey")));
-  const bars = { type: "bar", name: "share", x, y: x.map((k) => spectrum[k] / total), marker: { color } };
+  const bars = { type: "bar", name: "share", x, y: shares, marker: { color: isMarked.map((is) => (is ? colors[0] : theme("grey"))) } };
   const chance = {
     name: "chance", mode: "lines", line: { color: theme("ink"), width: 1 },
     x: x.flatMap((k) => [k - 0.5, k + 0.5, null]), y: along.chance.flatMap((share) => [share, share, null]),
   };
-  draw(id, [bars, chance], { xaxis: componentAxis(along), yaxis: axis("share of power", { range }) }, "The line is chance.");
+  draw(id, [bars, chance], { xaxis: componentAxis(along), yaxis: axis("share of power", { range }) }, `The line is chance. ${note}`);
 }

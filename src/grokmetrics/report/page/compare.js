@@ -1,45 +1,34 @@
 // Two columns of the ticked runs, with their events and forecasts.
 const SYMBOLS = { fitted: "circle-open", generalized: "star", slingshot: "triangle-up-open", decline: "triangle-down-open", ungrokking: "triangle-down-open", collapse: "triangle-down-open" };
 
-function valueAt({ x, y }, step) {
-  const next = x.findIndex((each) => each >= step);
-  if (next <= 0) return y.at(next);
-  if (y[next] === null || y[next - 1] === null) return y[next];
-  return y[next - 1] + ((y[next] - y[next - 1]) * (step - x[next - 1])) / (x[next] - x[next - 1]);
-}
-
 function runTraces(run, column, index) {
-  const [curve, { color }] = [run.curves[column], styleOf(index)];
+  const curve = run.curves[column];
   const marks = {
-    x: run.events.map(([, step]) => step), y: run.events.map(([, step]) => valueAt(curve, step)),
+    x: run.events.map(([, step]) => step), y: curve.atEvents,
     text: run.events.map(([kind, step]) => `${plain(run.short)}: ${kind} at step ${count(step)}`), hoverinfo: "text",
-    mode: "markers", meta: "events", marker: { color, size: 10, symbol: run.events.map(([kind]) => SYMBOLS[kind]) },
+    mode: "markers", meta: "events", marker: { color: styleOf(index).color, size: 10, symbol: run.events.map(([kind]) => SYMBOLS[kind]) },
   };
-  const traces = [line(curve, run.short, index), marks];
-  if (run.forecast && run.goal.column === column) {
-    const [step, low, high] = run.forecast;
-    traces.push({
-      x: [curve.x.at(-1), step], y: [curve.y.at(-1), run.goal.value], mode: "lines+markers", meta: "forecast",
-      line: { color, dash: "dot", width: 1 }, marker: { size: [0, 11], symbol: "diamond-open", color },
-      error_x: { array: [0, high - step], arrayminus: [0, step - low], color, width: 0 }, hoverinfo: "text",
-      text: ["", `${plain(run.short)}: forecast ${count(step)} (${count(low)} to ${count(high)})`],
-    });
-  }
-  return traces;
+  return [line(curve, run.short, index), marks];
 }
 
-// The median and the range, only where every seed has data, so that an early end cannot bend them.
-function bandTraces(seeds, column, index) {
-  const curves = seeds.map((run) => run.curves[column]);
-  const x = curves[0].x.filter((step) => curves.every((curve) => curve.x[0] <= step && step <= curve.x.at(-1)));
-  const sorted = x.map((step) => curves.map((curve) => valueAt(curve, step)).sort((a, b) => a - b));
-  const middle = (values) => (values[(values.length - 1) >> 1] + values[values.length >> 1]) / 2;
+function bandTraces(band, column, index) {
+  const { x, low, high } = band.curves[column];
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", meta: "band" };
-  return [
-    { ...edge, y: sorted.map((values) => values[0]) },
-    { ...edge, y: sorted.map((values) => values.at(-1)), fill: "tonexty", fillcolor: `${colors[index % colors.length]}40` },
-    line({ x, y: sorted.map(middle) }, seeds[0].setting, index),
-  ];
+  const fillcolor = `${colors[index % colors.length]}40`;
+  return [{ ...edge, y: low }, { ...edge, y: high, fill: "tonexty", fillcolor }, line(band.curves[column], band.short, index)];
+}
+
+// The axis fits the data, and makes room only for a forecast that is near. The others are in words.
+function forecasts(shown, column, last) {
+  const dated = shown.flatMap((run, index) => (run.forecast && run.judgedBy === column ? [{ ...run, ...styleOf(index) }] : []));
+  const isNear = ({ forecast: [step] }) => step <= 1.5 * last;
+  const near = dated.filter(isNear);
+  const far = dated.filter((run) => !isNear(run)).map(({ short, forecast: [step] }) => `${short} near step ${count(step)}`);
+  return {
+    end: Math.max(last, ...near.map(({ forecast: [, , high] }) => Math.min(high, 1.6 * last))),
+    shapes: near.flatMap(({ color, forecast: [step, low, high] }) => [stripe(low, high, color, 0.1), upright(step, { color, dash: "dot", width: 2 })]),
+    note: far.length ? `Forecast beyond this axis: ${far.slice(0, 4).join("; ")}${far.length > 4 ? `; and ${far.length - 4} more` : ""}.` : "",
+  };
 }
 
 // A log axis has no zero. Such points go to its edge, and the caption says so.
@@ -51,11 +40,8 @@ function lifted(traces, key, edgeOf) {
   return edge;
 }
 
-function drawColumn(id, column, groups) {
-  const traces = groups.flatMap((group, index) => {
-    const seeds = group.filter((run) => Object.hasOwn(run.curves, column));
-    return seeds.length > 1 ? bandTraces(seeds, column, index) : seeds.flatMap((run) => runTraces(run, column, index));
-  });
+function drawColumn(id, column, shown) {
+  const traces = shown.flatMap((each, index) => (Object.hasOwn(each.curves, column) ? (each.seeds ? bandTraces : runTraces)(each, column, index) : []));
   const values = traces.flatMap((trace) => trace.y);
   const isLogY = column.endsWith("loss") && values.some((value) => value > 0) && !values.some((value) => value < 0);
   const isLogX = byId("compare-log").checked;
@@ -63,11 +49,15 @@ function drawColumn(id, column, groups) {
   const floor = isLogY && lifted(traces, "y", (least) => least / 10);
   if (floor) notes.push(`A loss of 0 is drawn at ${floor.toPrecision(1)}.`);
   if (isLogX && lifted(traces, "x", () => 1)) notes.push("Step 0 is drawn at 1.");
-  const missing = groups.length ? `No ticked run has ${words(column)}.` : "Tick a run to draw it.";
+  const [first, last] = extent(traces.flatMap((trace) => trace.x));
+  const { end, shapes, note } = forecasts(shown, column, last);
+  const [from, to] = [first, end].map((step) => (isLogX ? Math.log10(step) : step));
+  const range = [from - (0.02 * (to - from) || 1), to + (0.02 * (to - from) || 1)];
+  const missing = shown.length ? `No ticked run has ${words(column)}.` : "Tick a run to draw it.";
   draw(id, traces, {
-    xaxis: axis("step", isLogX ? logSteps(traces.flatMap((trace) => trace.x)) : { type: "linear" }),
+    xaxis: axis("step", { range, ...(isLogX ? logSteps([first, end]) : { type: "linear" }) }), shapes,
     yaxis: axis(words(column), isLogY ? { type: "log", exponentformat: "power", minorloglabels: "complete" } : { type: "linear" }),
-  }, traces.length ? notes.join(" ") : missing);
+  }, traces.length ? [...notes, note].join(" ").trim() : missing);
   show(id, traces.length > 0);
 }
 
@@ -78,23 +68,19 @@ function compareRuns() {
     byId("compare-runs").appendChild(element("label", { title: run.name })).append(box, run.short);
     return box;
   });
-  const preferred = [runs[0].goal?.column, "test_margin_score", "weight_norm", "test_loss", "train_loss", ...columns];
+  const preferred = [...runs.map((run) => run.judgedBy), "test_margin_score", "weight_norm", "test_loss", "train_loss", ...columns];
   const [first, second] = [...new Set(preferred)].filter((name) => columns.includes(name));
   fill("compare-first", columns.map(words), columns.indexOf(first));
   fill("compare-second", columns.map(words), columns.indexOf(second));
   show("compare-second-chart-figure", columns.length > 1);
-  show("compare-runs", runs.length > 1);
-  show("compare-band-label", new Set(runs.map((run) => run.setting)).size < runs.length);
+  show("compare-picker", runs.length > 1);
+  show("compare-band-label", bands.some(Boolean));
 
   function update() {
-    const isBanded = byId("compare-band").checked;
-    const groups = new Map();
-    runs.filter((_, index) => boxes[index].checked).forEach((run) => {
-      const key = isBanded ? run.setting : run;
-      groups.set(key, [...(groups.get(key) ?? []), run]);
-    });
-    legend("compare-legend", [...groups.values()].map(([run, ...rest]) => (rest.length ? `${run.setting} (${rest.length + 1} seeds)` : run.short)));
-    for (const id of ["compare-first", "compare-second"]) drawColumn(`${id}-chart`, columns[byId(id).value] ?? "a number", [...groups.values()]);
+    const ticked = runs.filter((_, index) => boxes[index].checked);
+    const shown = [...new Set(ticked.map((run) => (byId("compare-band").checked && bands[run.condition]) || run))];
+    legend("compare-legend", shown.map(({ short, seeds }) => (seeds ? `${short} (${seeds} seeds)` : short)));
+    for (const id of ["compare-first", "compare-second"]) drawColumn(`${id}-chart`, columns[byId(id).value] ?? "a number", shown);
   }
   for (const [id, checked] of [["compare-all", true], ["compare-none", false]]) {
     byId(id)?.addEventListener("click", () => {

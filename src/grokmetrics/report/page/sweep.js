@@ -1,35 +1,46 @@
 // A sweep's time to generalize along one setting, and its phase diagram over two.
-const distinct = (values) => [...new Set(values)].sort((a, b) => (typeof a === "number" && typeof b === "number" ? a - b : 0));
-const categories = (name, values) => axis(words(name), { type: "category", categoryarray: distinct(values).map(plain) });
+const settingAxis = ({ name, ticks }) => axis(words(name), {
+  tickvals: [...ticks.keys()], ticktext: ticks.map(plain), range: [-0.5, ticks.length - 0.5], showgrid: false,
+});
 
-function drawTimes({ axes: [name], slices }) {
-  const traces = slices.flatMap(({ label, cells }, index) => {
-    const seeds = cells.flatMap((cell) => cell.times.map(([done, last]) => ({ x: plain(cell.at[0]), done, last })));
-    const medians = { x: cells.map((cell) => plain(cell.at[0])), y: cells.map((cell) => cell.median) };
-    const marker = { color: styleOf(index).color, size: 8, symbol: seeds.map(({ done }) => (done === null ? "triangle-up-open" : "circle")) };
-    return [line(medians, label || "median", index), { x: seeds.map(({ x }) => x), y: seeds.map(({ done, last }) => done ?? last), mode: "markers", name: plain(label), marker }];
-  });
+// Each slice has a lane of its own, across which its seeds are laid out.
+function sliceTraces({ label, cells }, index, slices) {
+  const width = 0.8 / slices.length;
+  const place = (cell) => cell.at[0] - 0.4 + width * (index + 0.5);
+  const seeds = cells.flatMap((cell) => cell.times.map(([done, last], seed) => ({ x: place(cell) + 0.7 * width * ((seed + 0.5) / cell.times.length - 0.5), done, last })));
+  const { color } = styleOf(index);
+  const medians = {
+    x: cells.map(place), y: cells.map((cell) => cell.median), name: plain(`median ${label}`), hoverinfo: "y+name",
+    mode: "lines+markers", line: { ...styleOf(index), width: 1 }, marker: { symbol: "line-ew-open", size: Math.max(8, 36 / slices.length), color, line: { width: 3 } },
+  };
+  const marker = { color, size: 7, opacity: 0.7, symbol: seeds.map(({ done }) => (done === null ? "triangle-up-open" : "circle")) };
+  return [medians, { x: seeds.map(({ x }) => x), y: seeds.map(({ done, last }) => done ?? last), mode: "markers", name: plain(label), hoverinfo: "y+name", marker }];
+}
+
+function drawTimes({ axes, slices }) {
+  const traces = slices.flatMap(sliceTraces);
+  const [low, high] = extent(traces.flatMap((trace) => trace.y).filter(Boolean));
   legend("sweep-legend", slices.length > 1 ? slices.map(({ label }) => label) : []);
   draw("sweep-times", traces, {
-    xaxis: categories(name, slices.flatMap(({ cells }) => cells.map((cell) => cell.at[0]))),
-    yaxis: axis("step of generalization", logSteps(traces.flatMap((trace) => trace.y))),
-  }, "Lines are medians over seeds. △ had not generalized by that step.");
+    xaxis: settingAxis(axes[0]),
+    yaxis: axis("step of generalization", high / low < 10 ? { type: "linear", tickformat: ",d", rangemode: "tozero" } : logSteps([low, high])),
+  }, "A dot is a seed, and a bar the median of the seeds. △ had not generalized by that step.");
 }
 
-function drawPhases([xName, yName], cells) {
-  const [xs, ys] = [0, 1].map((side) => distinct(cells.map((cell) => cell.at[side])));
-  const medianAt = (x, y) => cells.find(({ at }) => at[0] === x && at[1] === y)?.median ?? null;
-  const z = ys.map((y) => xs.map((x) => (medianAt(x, y) === null ? null : Math.log(medianAt(x, y) + 1))));
-  const heat = { type: "heatmap", x: xs.map(plain), y: ys.map(plain), z, colorscale: [[0, "#d5ecfa"], [1, "#4ba3dd"]], showscale: false, xgap: 2, ygap: 2, hoverinfo: "skip" };
-  const annotations = cells.map(({ at, median, label }) => ({
-    x: xs.indexOf(at[0]), y: ys.indexOf(at[1]), text: label, showarrow: false, font: { color: median === null ? theme("ink") : "#000" },
+function drawPhases(axes, cells) {
+  const z = axes[1].ticks.map(() => axes[0].ticks.map(() => null));
+  for (const { at: [x, y], median } of cells) z[y][x] = median === null ? null : Math.log(median + 1);
+  const heat = { type: "heatmap", z, colorscale: SHADES, showscale: false, xgap: 2, ygap: 2, hoverinfo: "skip" };
+  const size = Math.min(12, byId("sweep-phases").clientWidth / (5 * axes[0].ticks.length));
+  const annotations = cells.map(({ at: [x, y], median, label }) => ({
+    x, y, text: label.replace("\n", "<br>"), showarrow: false, font: { size, color: median === null ? theme("ink") : "#000" },
   }));
-  draw("sweep-phases", [heat], { xaxis: { ...categories(xName, xs), showgrid: false }, yaxis: { ...categories(yName, ys), showgrid: false }, annotations },
-    "The median step of generalization. Memo.: only memorized. Partial: over halfway there.");
+  draw("sweep-phases", [heat], { xaxis: settingAxis(axes[0]), yaxis: settingAxis(axes[1]), annotations },
+    "The median step of generalization. Memo.: only memorized. Partial: over halfway there. A cell that was given up says at which step.");
 }
 
-fill("sweep-setting", sweep.lines.map(({ axes }) => words(axes[0])));
-fill("sweep-grid", sweep.grids.map(({ axes }) => axes.map(words).join(" × ")));
+fill("sweep-setting", sweep.lines.map(({ axes }) => words(axes[0].name)));
+fill("sweep-grid", sweep.grids.map(({ axes }) => axes.map(({ name }) => words(name)).join(" × ")));
 show("sweep-phases-figure", sweep.grids.length > 0);
 listen(["sweep-setting", "sweep-grid", "sweep-slice"], () => {
   drawTimes(sweep.lines[byId("sweep-setting").value]);

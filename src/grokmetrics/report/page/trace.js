@@ -9,13 +9,11 @@ function traceLines({ label, values, style, isDotted, onset }, steps) {
 fill("trace-run", traced.map(({ name }) => name));
 listen(["trace-run"], () => {
   const { sentences, steps, phases, panels } = traced[byId("trace-run").value];
-  byId("trace-sentences").replaceChildren(...sentences.map((textContent) => element("li", { textContent })));
-  const shapes = phases.map(({ start, end, shade }) => ({
-    type: "rect", x0: start, x1: end, yref: "paper", y0: 0, y1: 1, fillcolor: theme("ink"), opacity: shade, line: { width: 0 }, layer: "below",
-  }));
+  listSentences("trace-sentences", sentences);
+  const shapes = phases.map(({ start, end, shade }) => stripe(start, end, theme("ink"), shade));
   document.querySelectorAll("#trace-charts figure").forEach((figure, index) => show(figure.id, index < panels.length));
   panels.forEach(({ title, isLogarithmic, lines }, index) => {
-    const yaxis = axis(title, isLogarithmic ? { type: "log", exponentformat: "power" } : { type: "linear" });
+    const yaxis = axis(title, isLogarithmic ? { type: "log", exponentformat: "power", minorloglabels: "complete" } : { type: "linear" });
     draw(`trace-${index}`, lines.flatMap((each) => traceLines(each, steps)), { xaxis: axis("step"), yaxis, shapes });
     const named = lines.filter(({ style, isDotted }) => style !== null || isDotted);
     legend(`trace-${index}-caption`, named.map(({ label }) => label), named.map((each) => traceLines(each, steps)[0].line));
