@@ -19,6 +19,9 @@ def test_import_loads_nothing_heavy_and_a_missing_extra_names_its_command():
 import sys, torch
 before = set(sys.modules)
 import grokmetrics as gm
+assert 'grokmetrics.history' not in sys.modules
+from grokmetrics import *
+assert gm.analysis.Criterion is Criterion and not hasattr(gm, 'nothing')
 new = {name.split(".")[0] for name in set(sys.modules) - before if not name.startswith("_")}
 print(sorted(new - sys.stdlib_module_names))
 sys.modules["matplotlib"] = None
@@ -34,7 +37,7 @@ except ModuleNotFoundError as error:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_forecasts_diagnoses_and_reports(source, tmp_path):
+def test_an_installed_copy_answers_the_four_questions_and_reports(source, tmp_path):
     if source == "wheel":
         subprocess.run(
             [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True
@@ -59,7 +62,13 @@ torch.set_num_threads(1)
 torch.manual_seed(0)
 model, task = gm.EmbeddingMLP(31), gm.modular_addition(31, train_fraction=0.7)
 optimizer = torch.optim.Adam(model.parameters(), 3e-3, (0.9, 0.98), weight_decay=1e-4)
+torch.save(model.state_dict(), "step_0.pt")
+remedy = gm.find_remedy(model, optimizer, task, budget=1500)
 history = gm.train(model, optimizer, task, steps=800, every=10)
+torch.save(model.state_dict(), "step_800.pt")
+story = gm.trace(".", model, task)
+assert remedy.score > 0.9 and story.key_components
+gm.Report(history, remedy=remedy, trace=story).html()
 history.save("run.csv")
 done = gm.grokking_times(history).generalized
 foreseen = gm.forecast(history.until(done * 2 // 3)).step

@@ -1,66 +1,67 @@
 """Grokking diagnostics for PyTorch that attach to your own model and loop."""
 
-import importlib
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from grokmetrics import changes, measures
 from grokmetrics._version import __version__
-from grokmetrics.analysis import (
-    Criterion,
-    compare_times,
-    find_events,
-    forecast,
-    four_questions,
-    grokking_times,
-    stopping_advice,
-    summarize_times,
-    table_or_rule,
-)
-from grokmetrics.bases import Basis
-from grokmetrics.branching import Remedy, branch, find_remedy
-from grokmetrics.diagnosis import Diagnosis, diagnose
-from grokmetrics.history import Ending, History, Run
-from grokmetrics.measures import (
-    EmbeddingTable,
-    ablate,
-    ablation_curve,
-    chance_wave_share,
-    concentration,
-    distance_irrelevance,
-    drop_frequencies,
-    evaluate,
-    fourier_power,
-    keep_frequencies,
-    parameter_norms,
-    top_frequencies,
-    wave_share,
-    weight_norm,
-)
-from grokmetrics.models import EmbeddingMLP, OneLayerTransformer, Transformer
-from grokmetrics.optim import (
-    DecoupledDecay,
-    Grokfast,
-    L2Penalty,
-    NormProjection,
-    OrthogonalGradients,
-)
-from grokmetrics.report import Report
-from grokmetrics.sites import Activations, Heads, Site
-from grokmetrics.sweeps import SweepResults, grid, sweep
-from grokmetrics.tasks import (
-    Examples,
-    Task,
-    group_task,
-    modular_addition,
-    modular_task,
-    sparse_parity,
-)
-from grokmetrics.tracing import Trace, trace
-from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
-from grokmetrics.training import train, train_stacked
 
 if TYPE_CHECKING:
+    from grokmetrics import changes, measures
     from grokmetrics import plot as plot
+    from grokmetrics.analysis import (
+        Criterion,
+        compare_times,
+        find_events,
+        forecast,
+        four_questions,
+        grokking_times,
+        stopping_advice,
+        summarize_times,
+        table_or_rule,
+    )
+    from grokmetrics.bases import Basis
+    from grokmetrics.branching import Remedy, branch, find_remedy
+    from grokmetrics.diagnosis import Diagnosis, diagnose
+    from grokmetrics.history import Ending, History, Run
+    from grokmetrics.measures import (
+        EmbeddingTable,
+        ablate,
+        ablation_curve,
+        chance_wave_share,
+        concentration,
+        distance_irrelevance,
+        drop_frequencies,
+        evaluate,
+        fourier_power,
+        keep_frequencies,
+        parameter_norms,
+        top_frequencies,
+        wave_share,
+        weight_norm,
+    )
+    from grokmetrics.models import EmbeddingMLP, OneLayerTransformer, Transformer
+    from grokmetrics.optim import (
+        DecoupledDecay,
+        Grokfast,
+        L2Penalty,
+        NormProjection,
+        OrthogonalGradients,
+    )
+    from grokmetrics.report import Report
+    from grokmetrics.sites import Activations, Heads, Site
+    from grokmetrics.sweeps import SweepResults, grid, sweep
+    from grokmetrics.tasks import (
+        Examples,
+        Task,
+        group_task,
+        modular_addition,
+        modular_task,
+        sparse_parity,
+    )
+    from grokmetrics.tracing import Trace, trace
+    from grokmetrics.tracking import Tracker, log_spaced, replay, snapshot
+    from grokmetrics.training import train, train_stacked
 
 __all__ = [
     "Activations",
@@ -129,10 +130,22 @@ __all__ = [
     "weight_norm",
 ]
 
+# From the lowest layer up, so that a name loads little more than it needs.
+_HOMES = (
+    "history bases tasks sites measures optim models analysis tracking diagnosis training tracing "
+    "sweeps branching report"
+)
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        # It needs matplotlib, so it loads on first use.
-        if name == "plot":
-            return importlib.import_module("grokmetrics.plot")
-        raise AttributeError(f"module 'grokmetrics' has no attribute {name!r}")
+        """Each subpackage loads on first use. `plot` must, since it needs matplotlib."""
+        if name.isidentifier() and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        for home in _HOMES.split() if name in __all__ else ():
+            if name in (package := import_module(f"{__name__}.{home}")).__all__:
+                return globals().setdefault(name, getattr(package, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "plot"]
