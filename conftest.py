@@ -11,6 +11,8 @@ from hypothesis import settings
 os.environ |= {
     "MPLBACKEND": "agg",
     "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),  # or glibc hands each step's memory back to the system
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
@@ -34,8 +36,14 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
+def pytest_itemcollected(item):
+    if "page" in getattr(item, "fixturenames", ()):  # a browser's
+        item.add_marker("slow")
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+    is_slow = item.get_closest_marker("slow") or item.get_closest_marker("full_length")
+    if is_slow and not item.config.getoption("--slow"):
         pytest.skip("needs --slow")
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")

@@ -1,5 +1,8 @@
+import copy
+
 import pytest
 import torch
+import zoo
 from helpers import same_weights
 from torch.testing import assert_close
 
@@ -182,3 +185,58 @@ def test_a_graph_refuses_what_it_would_freeze():
     scheduler = torch.optim.lr_scheduler.StepLR(adam(model), 1)
     with pytest.raises(ValueError, match="freeze lr"):
         gm.train(model, scheduler.optimizer, TASK, steps=9, scheduler=scheduler, cuda_graph=True)
+
+
+@pytest.mark.parametrize("schedule", ["StepLR", "CosineAnnealingLR"])
+def test_a_resumed_graph_keeps_its_schedule(kind, schedule, tmp_path):
+    def run(steps, cuda_graph, checkpoint=None):
+        optimizer = adam(model := network(kind), torch.tensor(1e-2, device="cuda"))
+        length = 4 if schedule == "StepLR" else 30
+        scheduler = getattr(torch.optim.lr_scheduler, schedule)(optimizer, length)
+        options = {"scheduler": scheduler, "cuda_graph": cuda_graph, "checkpoint": checkpoint}
+        gm.train(model, optimizer, TASK, steps=steps, every=5, progress=False, **options)
+        return model
+
+    run(10, True, tmp_path / "run.pt")
+    assert same_weights(run(25, True, tmp_path / "run.pt"), run(25, False))
+
+
+def test_the_control_of_a_branch_is_the_run_itself():
+    model = torch.nn.Sequential(network(gm.Transformer), torch.nn.Dropout(0.1))
+    optimizer = adam(model, torch.tensor(1e-3, device="cuda"))
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    options = {"steps": 9, "batch_size": 64, "scheduler": scheduler, "progress": False}
+    gm.train(model, optimizer, TASK, **options)
+    control, halved = gm.branch(model, optimizer, TASK, {"x": gm.changes.rescale(0.5)}, **options)
+    assert control.history == gm.train(model, optimizer, TASK, after=9, **options) != halved.history
+
+
+def test_a_remedy_is_found_and_its_lines_work():
+    task = gm.modular_addition(23, train_fraction=0.8)
+    model = gm.EmbeddingMLP(23, embed_dim=32, hidden_dim=96).cuda()
+    optimizer = adam(model, 2e-3)
+    gm.train(model, optimizer, task, steps=300, cuda_graph=True, progress=False)
+    before, random_state = copy.deepcopy(model), torch.cuda.get_rng_state()
+    found = gm.find_remedy(model, optimizer, task, progress=False)
+    assert same_weights(model, before)
+    assert torch.cuda.get_rng_state().equal(random_state)
+    exec(found.code, {"optimizer": optimizer})
+    history = gm.train(model, optimizer, task, steps=found.step, progress=False)
+    assert history["test_accuracy"][0] < 0.5 < 0.95 <= history["test_accuracy"][-1]
+
+
+@pytest.mark.parametrize("name", zoo.ZOO)
+def test_other_peoples_transformers_get_the_cpus_answers(name, tmp_path):
+    for step, stage in enumerate(["memorizing", "grokked"]):
+        model, task = zoo.trained(name, stage)
+        torch.save(model.state_dict(), tmp_path / f"step_{step}.pt")
+
+    def answers():
+        found = gm.diagnose(model, task)
+        story = gm.trace(tmp_path, model, task, progress=False)
+        scores = measures.sharpness(model, *task.train), gm.evaluate(model, *task.test).loss
+        return (found.key_components, len(found.sentences), story.onsets), scores
+
+    expected, scores = answers()
+    model.cuda()
+    assert answers() == (expected, pytest.approx(scores, rel=0.02))

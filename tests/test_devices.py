@@ -109,6 +109,14 @@ def test_cuda_gives_the_cpus_results(make_task, is_default):
     assert_alike(ours, trained_and_measured(plain_mlp(small_mlp()), make_task))
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("make_task", TASKS.values(), ids=TASKS)
+def test_a_real_gpu_gives_the_cpus_results(make_task):
+    ours = trained_and_measured(plain_mlp(small_mlp()).cuda(), make_task)
+    assert_alike(ours, trained_and_measured(plain_mlp(small_mlp()), make_task))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["cuda", "autocast"])
 @pytest.mark.parametrize("kind", ["waves", "bits"])
 def test_a_network_that_generalizes_gets_the_same_diagnosis(kind, setting):
@@ -131,6 +139,7 @@ def test_a_network_that_generalizes_gets_the_same_diagnosis(kind, setting):
     assert found.kept + found.dropped == pytest.approx(expected.kept + expected.dropped, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [OnCuda, OnMps])
 def test_a_transformer_gets_the_same_diagnosis_on_a_device(kind):
     model, task = zoo.trained("fused and tied, divide", "grokked")
@@ -148,6 +157,7 @@ class InFloat32(nn.Sequential):
             return super().forward(inputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make_task", TASKS.values(), ids=TASKS)
 def test_autocast_stays_out_of_our_own_arithmetic(make_task):
     with torch.autocast("cpu"):

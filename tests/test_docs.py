@@ -22,9 +22,17 @@ PAGES = [
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(p.read_text())
 ]
+LONG_PAGES = ("remedies", "transformers", "forecast", "trace", "optimizers", "sweeps", "diagnosis")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(p, id=p.stem, marks=[pytest.mark.full_length] * (p.stem in LONG_PAGES))
+        for p in PAGES
+    ],
+)
 def test_snippets_run(page, tmp_path):
     code = "\n".join(textwrap.dedent(block) for _, block in BLOCK.findall(page.read_text()))
     for module in re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE):

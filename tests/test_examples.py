@@ -27,6 +27,11 @@ def run(command, folder, **environment):
     return result.stdout
 
 
+def long(*values):
+    return pytest.param(*values, marks=pytest.mark.full_length)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "needs", "prints", "saves"),
     [
@@ -34,17 +39,17 @@ def run(command, folder, **environment):
         ("own_loop.py --steps 100", None, "wave_share", "own_loop.csv"),
         ("multiplication.py --steps 2", None, "log basis", "multiplication.png"),
         ("clock_or_pizza.py --steps 2 --seeds 1", None, "undetermined", None),
-        ("transformer.py --steps 2 --device cpu", None, "key frequencies", "transformer.png"),
+        long("transformer.py --steps 2 --device cpu", None, "key frequencies", "transformer.png"),
         ("division.py --steps 2", None, "in attention 1", "division_attention.png"),
         ("digits.py --steps 4 --seeds 1", "sklearn", "local_complexity", "digits.png"),
-        ("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
-        ("delay.py --steps 10 --seeds 1", None, "too few pairs", "delay.png"),
-        ("leading_signs.py --steps 2 --seeds 1", None, "The sharpness has doubled", None),
+        long("optimizers.py --steps 2 --seeds 1", None, "Grokfast", "optimizers.png"),
+        long("delay.py --steps 10 --seeds 1", None, "too few pairs", "delay.png"),
+        long("leading_signs.py --steps 2 --seeds 1", None, "The sharpness has doubled", None),
         ("a5.py --steps 20", None, "No component is key", "a5.png"),
         ("parity.py --steps 32", None, "No input is key", "parity.png"),
         ("regression.py --steps 20", None, "the mean would give", "regression.png"),
         ("neurons.py --steps 1", None, "Neurons with", "neurons.png"),
-        ("lens.py --steps 1", "transformer_lens", "drop [", None),
+        long("lens.py --steps 1", "transformer_lens", "drop [", None),
     ],
 )
 def test_example(command, needs, prints, saves, tmp_path):
@@ -54,6 +59,7 @@ def test_example(command, needs, prints, saves, tmp_path):
     assert saves is None or (tmp_path / "results" / saves).stat().st_size > 0
 
 
+@pytest.mark.full_length
 def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
     output = run("claims/run_all.py --quick", tmp_path)
     assert re.findall(r"^(C\d|P19-1):", output, re.MULTILINE) == [
@@ -68,20 +74,20 @@ def test_every_claim_runs_and_a_quick_run_gets_no_verdict(tmp_path):
     assert set(tmp_path.rglob("run-*.json")) == stored
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_the_corpus_trains_and_is_scored(tmp_path):
     run("../scripts/train_corpus.py --runs 3 --steps 2 --out runs", tmp_path)
     assert "Table or rule" in run("../scripts/score_forecast.py --corpus runs", tmp_path)
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_remedies_are_scored(tmp_path):
     assert "hopeless runs: 0" in run(
         "../scripts/score_remedies.py --runs 1 --budget 25 --part tuning", tmp_path
     )
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_the_forecast_can_be_refitted(tmp_path):
     stored = Path(__file__).parents[1] / "scripts/runs/calibration.jsonl.gz"
     some = gzip.decompress(stored.read_bytes()).splitlines(keepends=True)[::6]
@@ -93,7 +99,7 @@ def test_the_forecast_can_be_refitted(tmp_path):
     assert all(np.isfinite(values).all() for values in refitted.values())
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_gpt2s_number_tokens_have_period_ten(tmp_path):
     pytest.importorskip("transformers")
     assert {"10", "5"} <= set(
@@ -101,7 +107,7 @@ def test_gpt2s_number_tokens_have_period_ten(tmp_path):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_the_quickstart_follows_the_paper(tmp_path):
     run("quickstart.py", tmp_path)
     history = gm.History.load(tmp_path / "results/quickstart.csv")
@@ -123,6 +129,7 @@ def test_the_stored_runs_open_and_only_the_run_without_decay_has_slingshots():
     ]  # one control
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [None, 60_000])
 def test_advice_keeps_the_slow_run(budget):
     history = gm.SweepResults.load(EXAMPLES / "claims/paper_runs").where(fraction=0.3)[0].history

@@ -20,6 +20,7 @@ def test_a_run_that_generalized_past_the_budget_is_done():
     assert gm.stopping_advice(made_up_run(25_000, steps=60_000), budget=20_000).verdict == "done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("every", [10, 100, 500])
 def test_advice_holds_for_any_interval(every):
     assert 500 <= first_stop(made_up_run(every=every)) <= max(1000, 4 * every)  # five rows

@@ -59,6 +59,7 @@ def test_a_fraction_is_refused_as_the_threshold_of_percentages():
         gm.grokking_times(history, criterion=gm.Criterion(0.95, test="top1_acc"))
 
 
+@pytest.mark.slow
 def test_a_fit_by_loss_needs_the_untrained_loss_or_asks_for_it():
     model, (inputs, labels) = gm.EmbeddingMLP(59), gm.modular_addition(59).train
     optimizer, tracker = torch.optim.AdamW(model.parameters(), weight_decay=1.0), gm.Tracker(model)

@@ -57,6 +57,7 @@ def test_parity_is_not_stopped_on_the_plateau_that_it_leaves_without_warning():
     assert not any(gm.stopping_advice(run.until(step), budget=10_000).stop for step in steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["normalized transformer", "modular", "parity"])
 def test_the_sentences_agree_with_each_other_and_with_their_numbers(source):
     draw, verdicts = np.random.default_rng(0), set()

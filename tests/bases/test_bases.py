@@ -112,6 +112,7 @@ def test_a_planted_component_is_recovered(table, choice):
     assert gm.concentration(signal, basis=basis).value == pytest.approx(1 - own_share, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "basis",
     [
@@ -145,6 +146,7 @@ def test_a_control_matches_in_dimension_and_avoids_the_chosen(table, seed):
     assert basis.power(control)[: 1 + (2 * dimension < len(table))].sum() < 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "message"),
     [

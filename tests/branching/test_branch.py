@@ -65,6 +65,7 @@ def test_a_changed_rate_scales_the_rest_of_the_schedule(schedule):
         gm.branch(model, optimizer, TASK, {}, steps=1, **HERE)
 
 
+@pytest.mark.slow
 def test_what_torch_leaves_out_of_a_copy_is_carried_and_a_tracker_is_not():
     # Not an SGD, whose own step runs the hooks again in a process that has ever built one.
     class Counting(torch.optim.Optimizer):
@@ -199,6 +200,7 @@ def test_mistakes_in_the_call_are_errors():
     assert same_weights(model, before)
 
 
+@pytest.mark.slow
 def test_branches_run_in_other_processes_and_work_with_the_plots_and_the_report(tmp_path):
     def tracker(model):
         return gm.Tracker(model, measures={"process": lambda _: os.getpid()}, every=2)
@@ -211,6 +213,7 @@ def test_branches_run_in_other_processes_and_work_with_the_plots_and_the_report(
     assert gm.plot.time_to_grok(found, "change").get_xlabel() == "change"
 
 
+@pytest.mark.slow
 def test_a_sweep_trains_each_parent_once_and_stores_its_branches(tmp_path):
     log, flag = tmp_path / "parents", tmp_path / "mended"
 

@@ -22,6 +22,7 @@ def text(found):
     return " ".join(str(found).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", ["add", "divide", lambda a, b: 2 * a + 3 * b])
 def test_a_grokked_network_is_explained_and_left_as_it_was(operation):
     task = gm.modular_task(operation, 31, train_fraction=0.7)
@@ -40,6 +41,7 @@ def test_a_grokked_network_is_explained_and_left_as_it_was(operation):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 def test_one_representation_takes_over_in_a5_and_inspect_ranks_its_table_first(tmp_path, capsys):
     task = gm.group_task("A5", train_fraction=0.6)
     model = trained(gm.EmbeddingMLP(60, embed_dim=64, hidden_dim=192), task, 1500, l2=3e-5)
@@ -64,6 +66,7 @@ MEMORIZERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", MEMORIZERS.values(), ids=MEMORIZERS)
 def test_no_key_component_in_an_untrained_network_or_a_memorizer(make):
     task, model = gm.modular_addition(31, train_fraction=0.5), make()
@@ -73,6 +76,7 @@ def test_no_key_component_in_an_untrained_network_or_a_memorizer(make):
         assert len(found.tables) == 1
 
 
+@pytest.mark.slow
 def test_without_a_basis_it_says_what_it_left_out():
     task = gm.modular_task(lambda a, b: a * a + b * b, 31, train_fraction=0.7)
     model = trained(gm.EmbeddingMLP(31), task, 800)
@@ -146,6 +150,7 @@ def lens():
     return lens.TransformerBridge.boot_native(config, device="cpu"), "tok_embed.weight", 128
 
 
+@pytest.mark.full_length
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("make", [gpt2, lens])
 def test_other_peoples_transformers_on_sentences(make):

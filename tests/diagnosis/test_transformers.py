@@ -294,6 +294,7 @@ def test_a_probe_finds_the_first_hop_only_once_it_has_grokked():
     assert scores["grokked"].control < 0.4
 
 
+@pytest.mark.slow
 @cases(stages=["grokked"])
 def test_the_model_is_left_as_it_was(case):
     model = copy.deepcopy(case.model).train()

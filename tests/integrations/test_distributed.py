@@ -19,6 +19,8 @@ WRAPPERS = {
     "gradients": lambda o: gm.DecoupledDecay(gm.Grokfast(gm.OrthogonalGradients(o)), 0.5),
 }
 
+pytestmark = pytest.mark.slow
+
 
 def run(wrapper, parallelize=lambda model: model, share=slice(None), **options):
     torch.manual_seed(0)

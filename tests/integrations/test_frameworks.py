@@ -21,7 +21,7 @@ accelerate = pytest.importorskip("accelerate")
 
 from grokmetrics.integrations import huggingface, lightning  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 TASK, TABLE = gm.modular_addition(11), gm.EmbeddingTable("net.embed.weight", 11)
 TRAIN, TEST = (StackDataset(inputs=x, labels=y) for x, y in (TASK.train, TASK.test))

@@ -91,6 +91,7 @@ def test_quantized_weights_are_refused():
             gm.weight_norm(weights)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux gives it")
 def test_a_large_bf16_tensor_needs_little_memory():
     code = """

@@ -37,6 +37,7 @@ class Encoder(nn.Sequential):
         super().__init__(nn.Embedding(5, 4), layer, nn.Flatten(), nn.Linear(8, 5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 300])
 @pytest.mark.parametrize(
     "make",

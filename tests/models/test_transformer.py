@@ -94,6 +94,7 @@ def test_a_replaced_layer_is_run():
     assert_close(model(PAIRS), torch.cat([model(each) for each in PAIRS.split(2)]))
 
 
+@pytest.mark.slow
 def test_it_takes_torchs_transforms_and_second_derivatives():
     model, labels = small().double(), PAIRS.sum(1) % P
 

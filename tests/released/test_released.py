@@ -70,6 +70,7 @@ def test_an_unfinished_checkpoint_resumes_as_its_own_experiment_only(folder, cap
     assert "at step 10" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["dbb7d9a"], indirect=True)
 def test_a_study_whose_code_was_described_goes_on_unasked(folder):
     def study(*arguments):

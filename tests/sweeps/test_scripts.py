@@ -86,6 +86,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_study_sweeps_to_what_direct_calls_give_and_resumes_in_a_new_process(
     tmp_path, monkeypatch
 ):
@@ -121,6 +122,7 @@ def test_a_run_that_cannot_be_sent_says_why():
         gm.sweep(run, [{}], workers=1, progress=False)
 
 
+@pytest.mark.slow
 def test_the_docs_give_each_gpu_one_worker(tmp_path):
     page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
     snippet = re.search(r"## On several GPUs.*?```python\n(.*?)```", page, re.DOTALL)[1]

@@ -40,6 +40,7 @@ def in_threads(run, settings, **options):
         return gm.sweep(run, settings, executor=threads, progress=False, **options)
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_workers_and_a_crash_costs_no_other_run(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     run, state = notebook(TRAINING), torch.get_rng_state()
@@ -61,6 +62,7 @@ def test_results_do_not_depend_on_workers_and_a_crash_costs_no_other_run(monkeyp
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_a_dask_cluster_gives_the_same_results(tmp_path):
     distributed = pytest.importorskip("distributed")
@@ -77,6 +79,7 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path):
     assert len(gm.SweepResults.load(tmp_path)) == 3
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_keeps_its_finished_runs_and_does_the_rest(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""
@@ -275,6 +278,7 @@ def test_no_text_of_a_variable_is_stored(tmp_path, monkeypatch):
     assert not any("hunter2" in path.read_text() for path in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_workers_run_as_a_direct_call_would_or_refuse(tmp_path):
     (tmp_path / "config.py").write_text(
         "import threading\nLR, LOCK, CACHE = 0.001, threading.Lock(), {}\n"

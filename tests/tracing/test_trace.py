@@ -154,6 +154,7 @@ def test_it_holds_one_checkpoint_and_leaves_the_model_alone(tmp_path, monkeypatc
     assert same_weights(model, planted(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pre-norm encoder, positions first, divide", "own softmax, S5"])
 def test_on_other_peoples_transformers_it_agrees_with_the_measures(name, tmp_path):
     (early, task), (late, _) = (zoo.trained(name, stage) for stage in ("memorizing", "grokked"))

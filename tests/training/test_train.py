@@ -117,6 +117,7 @@ def resumable(
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("die_at", [7, 27])
 def test_a_killed_run_resumes_bit_for_bit(tmp_path, die_at):
     here = Path(__file__).parent
@@ -264,6 +265,7 @@ def test_stacked_seeds_match_separate_runs(network):
         gm.train_stacked(stacked, lambda p: gm.NormProjection(optimizer(p), 1), tasks, steps=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["stop_early", "Ctrl-C", "fewer steps"])
 def test_an_unfinished_seed_is_not_handed_to_another(tmp_path, ending):
     def run(seed, steps=100, **options):
@@ -391,6 +393,7 @@ STATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", STATES)
 def test_what_a_model_keeps_outside_its_state_dict_resumes_bit_for_bit(tmp_path, kind):
     train(Stateful(kind), steps=3, every=3, checkpoint=tmp_path / "run.pt")
