@@ -71,13 +71,13 @@ def ablation(p: int, task: gm.Task, ours, plain) -> None:
         warm=False,
     )
     speedup(f"`ablation_curve` and `table_or_rule`, p={p}", idiom / 2 * (p // 2 + 1), verdict)
-    if p > 200:  # below, it is exact. One control is the hardest case, with no mean to smooth it
-        table = gm.EmbeddingTable("embed.weight", p)
-        exact, fast = (
-            np.array(gm.ablation_curve(ours, table, *task.train, draws=1, exact=is_exact)[:4])
-            for is_exact in (True, None)
-        )
-        row("… its largest error, controls included", "", f"{np.abs(exact - fast).max():.3f}", "")
+    table = gm.EmbeddingTable("embed.weight", p)
+    draws = CONTROLS if p < 200 else 1  # the exact curve of a large table takes long
+    exact, fast = (
+        np.array(gm.ablation_curve(ours, table, *task.train, draws=draws, exact=is_exact)[:4])
+        for is_exact in (True, None)
+    )
+    row("… its largest error, controls included", "", f"{np.abs(exact - fast).max():.3f}", "")
 
 
 def diagnosis(p: int, task: gm.Task, label: str, model) -> None:

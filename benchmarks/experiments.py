@@ -58,23 +58,30 @@ def gram_cka(a: torch.Tensor, b: torch.Tensor) -> float:
 
 
 def plain_steps(model, optimizer, task: gm.Task, steps: int, copies: int = 1) -> None:
+    inputs, labels = (each.to(model.embed.weight.device) for each in task.train)
     for twin, own in (copy.deepcopy((model, optimizer)) for _ in range(copies)):
-        for rows in torch.randint(len(task.train.labels), (steps, 128)):
+        for rows in torch.randint(len(labels), (steps, 128), device=labels.device):
             own.zero_grad()
-            F.cross_entropy(twin(task.train.inputs[rows]), task.train.labels[rows]).backward()
+            F.cross_entropy(twin(inputs[rows]), labels[rows]).backward()
             own.step()
 
 
-def changing() -> None:
+def small_run(device: str = "cpu") -> tuple:
     torch.manual_seed(0)
-    task, model = gm.modular_task("divide", 47), gm.Transformer(47, embed_dim=48, hidden_dim=128)
-    run = model, torch.optim.AdamW(model.parameters(), fused=True), task
-    options = {"batch_size": 128, "progress": False}
-    search = partial(gm.find_remedy, *run, budget=1_000, **options)
+    model = gm.Transformer(47, embed_dim=48, hidden_dim=128).to(device)
+    return model, torch.optim.AdamW(model.parameters(), fused=True), gm.modular_task("divide", 47)
+
+
+def searching(device: str) -> None:
+    run = small_run(device)
+    search = partial(gm.find_remedy, *run, budget=1_000, batch_size=128, progress=False)
     times = seconds(partial(plain_steps, *run, search().spent), search, rounds=1, warm=False)
     speedup("`find_remedy`, against as many plain steps", *times)
-    tried = {str(factor): gm.changes.rescale(factor) for factor in (0.3, 0.5, 2)}
-    branches = partial(gm.branch, *run, tried, steps=1_500, **options)
+
+
+def branching() -> None:
+    run, tried = small_run(), {str(factor): gm.changes.rescale(factor) for factor in (0.3, 0.5, 2)}
+    branches = partial(gm.branch, *run, tried, steps=1_500, batch_size=128, progress=False)
     times = seconds(partial(plain_steps, *run, 1_500, 4), branches, rounds=1, warm=False)
     speedup("`branch`, four of 1,500 steps on two cores, against plain loops in turn", *times)
 
@@ -87,4 +94,5 @@ def main() -> None:
             partial(gram_cka, a, b), partial(gm.measures.feature_similarity, a, b), rounds=3
         )
         speedup(f"`feature_similarity`, {examples:,} examples of 256 features", *times)
-    changing()
+    searching("cpu")
+    branching()

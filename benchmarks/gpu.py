@@ -4,7 +4,8 @@ from functools import partial
 
 import torch
 from answers import diagnosis
-from baselines import RECIPE, plain_loop, plain_mlp
+from baselines import RECIPE, PlainTransformer, plain_loop, plain_mlp
+from experiments import searching
 from timing import seconds, speedup
 
 import grokmetrics as gm
@@ -14,8 +15,8 @@ def adamw(parameters):
     return torch.optim.AdamW(parameters, **RECIPE, fused=True, capturable=True)
 
 
-def ours(modulus: int, steps: int, cuda_graph: bool) -> None:
-    model, task = gm.EmbeddingMLP(modulus).cuda(), gm.modular_addition(modulus)
+def ours(modulus: int, steps: int, cuda_graph: bool, kind=gm.EmbeddingMLP) -> None:
+    model, task = kind(modulus).cuda(), gm.modular_addition(modulus)
     optimizer = adamw(model.parameters())
     gm.train(model, optimizer, task, steps=steps, cuda_graph=cuda_graph, progress=False)
 
@@ -43,3 +44,15 @@ def main() -> None:
 
         model, task = gm.EmbeddingMLP(p).cuda(), gm.modular_addition(p)
         diagnosis(p, task, "on the GPU", model)
+
+    task = gm.modular_addition(97)
+    inputs, labels = (tensor.cuda() for tensor in task.train)
+    times = seconds(
+        partial(plain_loop, PlainTransformer(97).cuda(), inputs, labels, short),
+        partial(ours, 97, short, cuda_graph=False, kind=gm.Transformer),
+        partial(ours, 97, short, cuda_graph=True, kind=gm.Transformer),
+        rounds=1,
+    )
+    for work, taken in zip(("train", "train(cuda_graph=True)"), times[1:], strict=True):
+        speedup(f"GPU `{work}`, `Transformer`, p=97", times[0] / short, taken / short)
+    searching("cuda")

@@ -3,6 +3,8 @@
 import argparse
 import importlib
 import platform
+import sys
+from pathlib import Path
 
 import torch
 
@@ -21,6 +23,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
+    sys.path.append(str(Path(__file__).parents[1] / "scripts"))  # for the README's figures
     print(f"torch {torch.__version__}, Python {platform.python_version()}, {platform.machine()}")
     threads = torch.get_num_threads()
     for part in options.only:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from baselines import RECIPE, plain_mlp, plain_scores
+from readme import publish
 from timing import duration, overhead, row
 
 import grokmetrics as gm
@@ -34,7 +35,7 @@ def adam(model: torch.nn.Module) -> torch.optim.Optimizer:
     return torch.optim.Adam(model.parameters(), fused=True)
 
 
-def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> None:
+def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> float:
     optimizer, training, tracking = adam(model), 0.0, 0.0
     tracker = gm.Tracker(model, embedding=gm.EmbeddingTable(name, 59), **options)
     loss = torch.ones(())
@@ -45,6 +46,7 @@ def tracker_cost(label: str, model: torch.nn.Module, name: str, **options) -> No
         tracker.record(step, train_loss=loss)
         tracking += time.perf_counter() - started
     overhead(f"Tracker, every 100 steps, {label}", training / 1_000, tracking / 1_000)
+    return tracking / training
 
 
 def forecast_cost(
@@ -76,7 +78,8 @@ def forecast_cost(
 
 
 def main() -> None:
-    tracker_cost("plain MLP", plain_mlp(59), "0.weight")
+    share = tracker_cost("plain MLP", plain_mlp(59), "0.weight")
+    publish("tracking", f"{share:.1%}")
     tracker_cost("our MLP", gm.EmbeddingMLP(), "embed.weight")
     with tempfile.TemporaryDirectory() as folder:
         tracker_cost(
@@ -102,10 +105,15 @@ def main() -> None:
         bare, wrapped = np.median([[timed_step(model, o) for o in rivals] for _ in range(300)], 0)
         overhead(f"`{name}`, on a step of our MLP", bare[0], wrapped[1] - bare[1])
 
-    code = (
-        "import time; a = time.perf_counter(); import torch; b = time.perf_counter(); "
-        "import grokmetrics; print(b - a, time.perf_counter() - b)"
-    )
     compileall.compile_dir(Path(gm.__file__).parent, quiet=1)  # as an installer does
-    times = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(5)]
-    overhead("`import grokmetrics`, after torch", *np.median(np.array(times, float), 0))
+    for work, statement in {
+        "`import grokmetrics`, after torch": "import grokmetrics",
+        "… with the first use of `Tracker`": "from grokmetrics import Tracker",
+        "… with every name": "from grokmetrics import *",
+    }.items():
+        code = (
+            "import time; a = time.perf_counter(); import torch; b = time.perf_counter(); "
+            f"{statement}; print(b - a, time.perf_counter() - b)"
+        )
+        times = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(5)]
+        overhead(work, *np.median(np.array(times, float), 0))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import corpus
 import numpy as np
 from corpus import Entry
+from readme import publish
 
 import grokmetrics as gm
 from grokmetrics.measures import AblationCurve
@@ -68,7 +69,7 @@ def intervals(entries: list[Entry], forecasts: list) -> list[str]:
     return [f"{covered:.0%}", f"{width:.1f}×", f"{1 - len(given) / len(entries):.0%}"]
 
 
-def score_forecasts(scored: list[Group]) -> None:
+def score_forecasts(scored: list[Group]) -> dict[str, list]:
     rows = []
     for name, entries, columns in scored:
         if late := [each for each in entries if each.is_late]:
@@ -84,6 +85,7 @@ def score_forecasts(scored: list[Group]) -> None:
     doubling = [f"{max(2 * share, 0.5 / share) - 1:.0%}" for share in MOMENTS.values()]
     rows.append(["*Twice the present step*", "", *doubling, "", "", ""])
     table("The forecast", ["Runs", "n", *MOMENTS, "Covered", "High / low", "Declined"], rows)
+    return {row[0]: row for row in rows}
 
 
 def score_study(entries: list[Entry], calibration: list[Entry]) -> None:
@@ -123,7 +125,7 @@ def patient_stop(history: gm.History, budget: int) -> float:
     return steps[waited >= budget / 2].astype(float).min(initial=np.inf)
 
 
-def score_advice(scored: list[Group]) -> None:
+def score_advice(scored: list[Group]) -> dict[str, list]:
     stops = {}
 
     def stop(rule: Callable, entry: Entry, columns: tuple, budget: float, noise: float = 0):
@@ -158,6 +160,25 @@ def score_advice(scored: list[Group]) -> None:
     ]
     header = ["Runs", "Kept", "Tight budget", "And noise", "Saved", "Patience keeps", "And saves"]
     table("The stopping advice", header, rows)
+    return {row[0]: row for row in rows}
+
+
+def publish_scores(forecasts: dict[str, list], advice: dict[str, list]) -> None:
+    ours = "MLPs, all that `train` logs", "Transformers, all that `train` logs"
+    others = "Public runs", "Torch's encoder, left out", "Llama-style decoder, left out"
+    errors = [forecasts[name][3] for name in (*ours, *others)]
+    text = (
+        "{} on our held-out MLPs, {} on our transformers and {} on other people's runs. On two "
+        "builds of transformer that it has never seen, it is {} and {}"
+    )
+    publish("forecast", text.format(*errors))
+    mlps, transformers = (advice[name] for name in ours)
+    text = (
+        f"{mlps[1]} MLPs and {transformers[1]} transformers that grok after a tenth of their "
+        f"budget. It saved {mlps[4].split()[0]} of the steps of dead MLPs, and "
+        f"{transformers[4].split()[0]} of dead transformers'"
+    )
+    publish("advice", text)
 
 
 def score_losses(entries: list[Entry]) -> None:
@@ -198,8 +219,9 @@ if __name__ == "__main__":
     ours = [each for part in ("held-out", "left-out") for each in corpus.ours(options.corpus, part)]
     public = corpus.public(options.public, "held-out")
     scored = [g for g in groups(ours, public) if g.entries and g.name.startswith(options.only)]
-    score_forecasts(scored)
-    score_advice(scored)
+    scores = score_forecasts(scored), score_advice(scored)
+    if public and not options.only:
+        publish_scores(*scores)
     if not options.only:
         score_table_or_rule(ours)
     if public and not options.only:

@@ -11,6 +11,7 @@ import numpy as np
 import stuck_runs
 import torch
 import torch.nn.functional as F
+from readme import publish
 from score_forecast import table
 from stuck_runs import Stuck
 
@@ -93,7 +94,8 @@ def scores(rows: list[dict], budget: int) -> list:
     return [len(rows), can_be, by_search, pasted, by_fixed, *steps]
 
 
-def report(results: gm.SweepResults, budget: int) -> None:
+def report(results: gm.SweepResults, budget: int) -> str:
+    """Prints the scores, and returns the README's sentence."""
     rows = [{**run.settings, **run.history.row(0)} for run in results]
     hopeless_rows = [row for row in rows if row["is_hopeless"]]
     stuck = [row for row in rows if not row["is_hopeless"] and row["alone"] > budget]
@@ -115,6 +117,11 @@ def report(results: gm.SweepResults, budget: int) -> None:
     print(f"Generalized when left alone: {sum(row['alone'] < math.inf for row in rescued)}.")
     claimed = sum(row["found"] < math.inf for row in hopeless_rows)
     print(f"Remedies claimed on {len(hopeless_rows)} hopeless runs: {claimed}.")
+    count, can_be, by_search, _, by_fixed, *_ = scores(stuck, budget)
+    return (
+        f"of {count} stuck MLPs and transformers, {can_be} could be rescued by a fixed change of "
+        f"rate and decay. `find_remedy` rescued {by_search}, and the best single change {by_fixed}"
+    )
 
 
 if __name__ == "__main__":
@@ -128,4 +135,7 @@ if __name__ == "__main__":
     wanted = [each | {"is_hopeless": False} for each in drawn]
     wanted += [each | {"is_hopeless": True} for each in hopeless(drawn)]
     wanted = [each | {"budget": options.budget, "device": options.device} for each in wanted]
-    report(gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}"), options.budget)
+    results = gm.sweep(tried, wanted, directory=f"results/remedies/{options.part}")
+    sentence = report(results, options.budget)
+    if options == parser.parse_args([]):
+        publish("remedies", sentence)

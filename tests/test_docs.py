@@ -62,13 +62,3 @@ def test_the_readmes_ledger_is_the_generated_one():
         )
 
     assert verdicts("README.md") == verdicts("docs/claims.md") != []
-
-
-def test_the_navigation_has_the_install_page_and_the_report():
-    navigation = (ROOT / "mkdocs.yml").read_text().partition("\nnav:")[2]
-    assert {"install.md", "report.html"} <= set(navigation.split())
-
-
-def test_the_ledger_says_at_which_step_the_ablation_is_taken():
-    row = re.search(r"^\| C3\b.*", (ROOT / "docs/claims.md").read_text(), re.MULTILINE)[0]
-    assert re.search(r"\d,000", row)

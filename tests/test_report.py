@@ -194,7 +194,7 @@ def test_displays_in_a_notebook_that_is_executed_and_leaves_out_empty_views(page
     frame = page.frame_locator("iframe")
     frame.locator("#compare-first-chart .scatterlayer path").first.wait_for(state="attached")
     headings = frame.locator("h2").all_inner_texts()
-    assert "Compare runs" in headings
+    assert "Curves" in headings
     assert not {"Keep or drop components", "What has it learned?", "Across the sweep"} & {*headings}
 
 
@@ -454,7 +454,21 @@ def test_attention_layers_and_a_remedy_are_shown(visit):
         ("transformer_on_addition_lr_0.001_wd_{}.csv", "wd_1"),
         ("operation=addition, weight_decay=0.0268269579{}, seed=0", "weight_decay=0.02682695791"),
         ("operation=addition, weight_decay={}.268269579, seed=0", "weight_decay=1.27"),
+        ("weight_decay=0.1, betas=(0.9, 0.9{}), seed=0", "betas=(0.9, 0.91)"),
+        ("runs/2024010{}.123456", "runs/20240101.123456"),
+        ("{}234.567891234", "1234.57"),
     ],
 )
 def test_a_name_is_never_cut_between_a_setting_and_its_value(pattern, first):
     assert shortened(map(pattern.format, (1, 2)))[0] == first
+
+
+def test_odd_settings_columns_and_endings_are_reported_truly():
+    stopped = made_up_run().until(1500)
+    stopped.ending = gm.Ending("hopeless", 5000)
+    assert "by step 5,000" in gm.Report(stopped).findings["run"][2]
+    curved = gm.History(row | {"hessian_spectrum": [9, 2, 1]} for row in made_up_run(every=2000))
+    runs = [gm.Run({"adam": {"betas": [0.9, beta]}}, curved) for beta in (0.98, 0.99)]
+    page = gm.Report([*runs, stopped, made_up_run()]).html()
+    assert page.count('<th scope="row"') == 4
+    assert page.count('"snapshot":null') == 4

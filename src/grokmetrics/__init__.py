@@ -148,4 +148,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*__all__, "plot"]
+        return sorted({*globals(), *__all__})

@@ -216,6 +216,13 @@ def test_a_regression_is_judged_by_its_loss():
     assert "test loss is" in str(found)
 
 
+def test_a_criterion_of_ones_own_is_kept_for_the_report():
+    optimizer = torch.optim.AdamW((model := small_mlp(23)).parameters())
+    criterion = gm.Criterion(0.5, test="test_loss", train="train_loss")
+    found = gm.find_remedy(model, optimizer, TASK, budget=25, criterion=criterion, **QUIET)
+    assert gm.Report(found)._data()["remedies"][0]["trials"][0]["column"] == "test_loss"
+
+
 def test_mistakes_in_the_call_are_errors():
     optimizer = torch.optim.AdamW((model := small_mlp(23)).parameters())
     few = gm.Task(TASK.train, tuple(each[:39] for each in TASK.test))
@@ -223,6 +230,7 @@ def test_mistakes_in_the_call_are_errors():
         ((small_mlp(23), optimizer, TASK), {}, "another model's"),
         ((model, optimizer, few), {}, "39 unseen test examples"),
         ((model, optimizer, gm.Task(TASK.train, TASK.train)), {}, "Hold some out"),
+        ((model, optimizer, TASK), {"criterion": gm.Criterion(sustain=3)}, "sustain=3"),
         ((model, optimizer, TASK), {"budget": 0}, "budget is 0"),
         ((model, optimizer, TASK), {"batch_size": 0}, "batch_size is 0"),
     ]:

@@ -57,6 +57,17 @@ def test_orthogonal_gradients_keep_their_norm_and_lose_their_radial_part(scale):
     assert single.grad == 0
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64, torch.complex64])
+def test_orthogonal_gradients_follow_their_formula_in_any_precision(dtype):
+    w, other = nn.Parameter(torch.randn(9, dtype=dtype)), nn.Parameter(torch.randn(3))
+    w.grad, other.grad = torch.randn_like(w), torch.randn(3)
+    exact_w, exact_g = w.detach().cdouble(), w.grad.cdouble()
+    u = exact_g - exact_w * exact_w.vdot(exact_g).real / exact_w.norm() ** 2
+    gm.OrthogonalGradients(SGD([other, w], lr=0)).step()
+    error = w.grad.cdouble() - u * exact_g.norm() / u.norm()
+    assert error.abs().max() < 8 * torch.finfo(dtype).eps
+
+
 def test_projection_holds_the_global_norm():
     model = trained(lambda groups: gm.NormProjection(Adam(groups, lr=0.1), 7))
     assert nn.utils.parameters_to_vector(model.parameters()).norm().item() == pytest.approx(7)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from itertools import takewhile
 
-_LONG_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{5,}(e[-+]?\d+)?(?!\d)")
+_LONG_DECIMAL = re.compile(r"(?<![\d.])\d+\.\d{8,}(e[-+]?\d+)?(?!\d)")
 # A word, with the value that follows it: "weight_decay=0.1, ", "lr_3e-4_", "logs/" or ".csv".
 _WORD = re.compile(
-    r"[^/\\ =]*=[^/\\ ]*?(?:[/\\ ]|(?=\.[a-z]+$)|$)"  # a setting with "=", whatever its name holds
+    r"[^/\\ =]*=[(\[{].*?[)\]}](?:, (?=\w+=)|$)"  # a setting whose value is in brackets
+    r"|[^/\\ =]*=[^/\\ ]*?(?:[/\\ ]|(?=\.[a-z]+$)|$)"  # any other with "="
     r"|.+?(?:[/\\]|[_ ](?!-?\d)|(?=\.[a-z]+$)|$)"
 )
 _SHORT_ENOUGH = 24
@@ -36,7 +37,13 @@ def shortened(names: Iterable[str]) -> list[str]:
 
 
 def _rounded(text: str, digits: int) -> str:
-    return _LONG_DECIMAL.sub(lambda number: repr(float(f"{float(number[0]):.{digits}g}")), text)
+    """Only what arithmetic leaves behind is cut. Nobody types eight decimals."""
+
+    def shorter(number: re.Match[str]) -> str:
+        value = float(number[0])
+        return repr(float(f"{value:.{digits + len(str(int(abs(value)))) - 1}g}"))
+
+    return _LONG_DECIMAL.sub(shorter, text)
 
 
 def _shared_length(lists: list[list[str]]) -> int:

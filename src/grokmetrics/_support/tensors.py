@@ -28,13 +28,15 @@ def as_tensor(array: Array) -> Tensor:
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.float32:  # the usual case, in which two calls to torch are spared
+        return tensor
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 def float64(tensor: Tensor) -> Tensor:
     """The one way into double precision. Apple's MPS has none, so only CUDA keeps the work."""
     home = where_float64_works(tensor)
-    return home.to(torch.promote_types(home.dtype, torch.float64))
+    return home.to(torch.complex128) if home.is_complex() else home.double()
 
 
 def where_float64_works(tensor: Tensor) -> Tensor:

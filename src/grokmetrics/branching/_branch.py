@@ -81,6 +81,9 @@ def branch(
     _check_arguments(changes, tracker, options)
     parent, task = Learner.copied_from(model, optimizer, scheduler), as_task(task)
     options |= {"after": parent.updates_done(after), "progress": False}
+    if after is None and not options["after"] and options.get("batch_size") and optimizer.state:
+        message = "optimizer counts no steps, so train's order of batches starts anew"
+        warnings.warn(f"{message}. To go on with it, pass after=.", stacklevel=2)
     random_state = randomness.get_state()
 
     def run(change: str, steps: int = steps) -> History:

@@ -79,6 +79,11 @@ def find_remedy(
     from tqdm.auto import tqdm
 
     budget, every = checks.integer("budget", budget, 1), checks.integer("every", every, 1)
+    if (criterion := criterion_of(criterion)).sustain != 1:
+        raise ValueError(
+            f"criterion has sustain={criterion.sustain!r}, but a trial ends soon after it meets "
+            "the goal. Leave sustain out."
+        )
     parent, task = Learner.copied_from(model, optimizer, scheduler), as_task(task, loss)
     task, is_held_out, _ = without_overlap(task)
     if not is_held_out:
@@ -94,7 +99,7 @@ def find_remedy(
         objective,
         examples["train"],
         scored,
-        criterion_of(criterion),
+        criterion,
         batch_size,
         seed,
         after,
@@ -103,10 +108,12 @@ def find_remedy(
     shown, is_interrupted = progress and not in_sweep.get(), False
     with randomness.preserved(), tqdm(total=budget, unit="step", disable=not shown) as bar:
         search = Search(bench, parent, budget, bar)
-        whole = History([{"step": 0, **bench.scores(parent.model, test=examples["test"])}])
+        whole_test = scored | {"test": examples["test"]}
+        whole = History([{"step": 0, **bench.scores(parent.model, **whole_test)}])
         if (test := bench.curves(whole)[1]).reached[0]:
             summary = f"It has generalized already: {test.words} is {test.show(test.values[0])}."
-            return Remedy(None, "", parent.model, 0, float(test.values[0]), 0, (), summary)
+            score = float(test.values[0])
+            return Remedy(None, "", parent.model, 0, score, 0, (), summary, criterion)
         try:
             search.run()
         except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from torch import nn
 from grokmetrics.branching._learner import Change
 from grokmetrics.branching._search import Find, Search
 from grokmetrics.branching._trial import Candidate
-from grokmetrics.criterion import Curve
+from grokmetrics.criterion import Criterion, Curve
 from grokmetrics.history import History
 from grokmetrics.tasks import Examples
 
@@ -41,6 +41,7 @@ class Remedy:
         spent: The steps of all trials together.
         trials: What was tried, in order.
         summary: The outcome, in a few sentences.
+        criterion: What generalized meant.
     """
 
     change: Change | None
@@ -51,6 +52,7 @@ class Remedy:
     spent: int
     trials: tuple[Trial, ...]
     summary: str
+    criterion: Criterion
     _table: str = field(default="", compare=False)
 
     def __repr__(self) -> str:
@@ -64,9 +66,10 @@ def remedy_from(search: Search, reporting: Examples, *, is_interrupted: bool) ->
         for each in search.candidates
     )
     cost, table, found = search.spent, _table(search), search.best
+    criterion = search.bench.criterion
     if found is None:
         summary = _nothing_worked(search, is_interrupted)
-        return Remedy(None, "", None, None, None, cost, trials, summary, table)
+        return Remedy(None, "", None, None, None, cost, trials, summary, criterion, table)
 
     chosen = search.bench.curves(found.history)[1]
     score = search.bench.scores(found.model, test=reporting)[chosen.name]
@@ -81,10 +84,12 @@ def remedy_from(search: Search, reporting: Examples, *, is_interrupted: bool) ->
             f"No remedy is confirmed. After {found.step:,} steps of the best trial, {outcome}. "
             f"Together, that is short of {chosen.rule}."
         )
-        return Remedy(None, "", None, None, None, cost, trials, summary, table)
+        return Remedy(None, "", None, None, None, cost, trials, summary, criterion, table)
     change, summary = found.prescription, _advice(search, found, outcome)
     code = "" if change is None else change.code
-    return Remedy(change, code, found.model, found.step, score, cost, trials, summary, table)
+    return Remedy(
+        change, code, found.model, found.step, score, cost, trials, summary, criterion, table
+    )
 
 
 def _advice(search: Search, found: Find, outcome: str) -> str:
@@ -95,8 +100,9 @@ def _advice(search: Search, found: Find, outcome: str) -> str:
     scheduling = ", and stop stepping your scheduler" * search.has_had_a_scheduler
     return (
         f"A copy generalized after {found.step:,} more steps on {batches}, with "
-        f"{found.prescription}. Its {outcome}.\nRun these lines once before your next "
-        f"step{scheduling}:"
+        f"{found.prescription}. Its {outcome}. So high a rate is noisy: if your run hovers near "
+        "the goal, or once it is there, divide the rate by four.\nRun these lines once before your "
+        f"next step{scheduling}:"
     )
 
 
@@ -122,8 +128,8 @@ def _table(search: Search) -> str:
     start = search.bench.curves(search.start)[1]
     names = [each.name for each in search.candidates]
     heading = (
-        f"The search took {search.spent:,} steps in all. From {start.show(start.values[0])}, each "
-        f"trial ended at this {start.words}:"
+        f"The search took {search.spent:,} steps in all. On the half that guides it, {start.words} "
+        f"went from {start.show(start.values[0])} to:"
     )
     lines = [
         f"  {name:{max(map(len, names))}}  {each.steps:>6,} steps  {reached(each)}"

@@ -24,7 +24,7 @@ _FINALISTS = 3
 _TIGHTER, _LOOSER, _STEADIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75)
 _ADJUSTMENTS, _ADJUSTMENTS_NEAR = 2, 4  # after which a trial that stands still is given up
 _STILL = 0.04  # a gain of score in one stretch
-_WIPED_OUT, _NEAR = 0.03, 0.75  # shares of the way from chance, in training and on the test set
+_WIPED_OUT, _NEAR = 0.03, 0.75  # progress, in training and on the test set
 _PERFECT = 0.99
 _GOAL_SCORE = 2
 
@@ -137,7 +137,7 @@ class Search:
         return candidate.score(before, now) - candidate.score(before - self._stretch, before)
 
     def _lately(self, candidate: Candidate) -> tuple[Floats, Floats]:
-        """Its progress from chance in its last stretch: in training, and on the test set."""
+        """Its progress in its last stretch, from its lowest test score: in training and test."""
         train, test = self.bench.curves(candidate.history)
         is_late = test.steps > test.steps[-1] - self._stretch
         return np.ones(1) if train is None else train.progress[is_late], test.progress[is_late]

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from grokmetrics.history import Floats, History, Steps
-
-Series = tuple[Steps, Floats]
+from grokmetrics.history import History, Series
 
 
 def observed(history: History, name: str) -> Series:

@@ -1,6 +1,6 @@
 """The record of a run, and its files."""
 
-from grokmetrics.history._columns import Floats, Steps, flattened
+from grokmetrics.history._columns import Floats, Series, Steps, flattened
 from grokmetrics.history._conditions import band, conditions, one_condition, seed_of, varied
 from grokmetrics.history._ending import REASONS, Ending, Reason
 from grokmetrics.history._history import History
@@ -17,6 +17,7 @@ __all__ = [
     "Reason",
     "Run",
     "Runs",
+    "Series",
     "Steps",
     "band",
     "conditions",

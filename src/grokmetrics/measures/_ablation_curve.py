@@ -24,7 +24,7 @@ from grokmetrics.sites import Site
 from grokmetrics.tasks import Examples
 from grokmetrics.tasks.internal import Objective, Readout
 
-_EXACT_WORK = 600_000  # examples times components
+_EXACT_WORK = 100_000  # examples times components
 
 
 class AblationCurve(NamedTuple):
@@ -75,8 +75,9 @@ def ablation_curve(
         seed: Draws the controls.
         draws: The number of random controls.
         exact: Whether to score every k on every example. By default that is done while examples
-            times components is at most 600,000. Past that, 8,192 examples are scored, and k is
-            refined only where the curve bends, which is right to within 0.03.
+            times components is at most 100,000. Past that, at most 8,192 examples are scored,
+            which the controls share between them, and k is refined only where the curve bends.
+            That is right to within 0.03.
         batch_size: The examples in one forward pass.
         position: The position to read.
 
@@ -96,11 +97,13 @@ def ablation_curve(
     _check_is_read(readout, table, inputs[:2])
     basis, order = _strongest_first(model, table, inputs, batch_size)
     is_exact = len(labels) * len(order) <= _EXACT_WORK if exact is None else exact
+    draws, given = checks.integer("draws", draws, 1), Examples(inputs, labels)
+    scored = dict.fromkeys([None, *range(draws)], given)  # by the control's number
     if not is_exact and len(labels) == len(inputs):
-        inputs, labels = sampled(Examples(inputs, labels), SAMPLE, seed)
+        share = math.ceil(SAMPLE / draws)
+        scored = {None: sampled(given, SAMPLE, seed)}
+        scored |= {draw: sampled(given, share, seed + draw) for draw in range(draws)}
     dimensions = np.cumsum([0, *(basis.dimensions[each] for each in order)]).tolist()
-
-    score = partial(ablated_accuracy, examples=Examples(inputs, labels), batch_size=batch_size)
 
     def accuracy(k: int, draw: int | None, is_kept: bool) -> float:
         def part(matrix: Tensor, basis: Basis) -> Tensor:
@@ -108,13 +111,15 @@ def ablation_curve(
                 return basis.project(matrix, order[:k])
             return basis.control(matrix, dimensions[k], seed + draw)
 
-        return score(readout, table, part, is_kept=is_kept)
+        return ablated_accuracy(
+            readout, table, part, scored[draw], is_kept=is_kept, batch_size=batch_size
+        )
 
     def curves(ends: tuple[float, float], is_kept: bool) -> tuple[Floats, Floats]:
         """That of the strongest components, and those of the controls."""
         strongest, *controls = (
             _traced(partial(accuracy, draw=draw, is_kept=is_kept), len(order), ends, is_exact)
-            for draw in (None, *range(checks.integer("draws", draws, 1)))
+            for draw in scored
         )
         return strongest, np.array(controls)
 

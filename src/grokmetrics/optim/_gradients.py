@@ -6,7 +6,7 @@ from torch.optim import Optimizer
 from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.tensors import float64, local, whole
+from grokmetrics._support.tensors import at_least_float32, float64, is_sharded, local, whole
 from grokmetrics.optim._wrapper import OptimizerWrapper
 
 
@@ -28,22 +28,33 @@ class OrthogonalGradients(OptimizerWrapper):
 
     @override
     def _before_step(self) -> None:
-        for weight in self._parameters():
-            if (gradient := self._dense_gradient(weight)) is None:
-                continue
-            # In float64: once the data are fitted, the squares of a gradient underflow float32.
-            w, g = float64(weight), float64(gradient)
-            overlap, before = _dot(w, g), _dot(g, g)
-            along = overlap / _dot(w, w).clamp_min(1e-300)
-            after = before - along * overlap
-            factor = torch.where(after > 1e-12 * before, before / after, 0).sqrt()
-            local(gradient).copy_(
-                local(g).addcmul(local(w), -along).mul_(factor).to(gradient.dtype)
-            )
+        pairs = [(w, g) for w in self._parameters() if (g := self._dense_gradient(w)) is not None]
+        for device in {weight.device for weight, _ in pairs}:
+            _turn([(weight, gradient) for weight, gradient in pairs if weight.device == device])
 
 
-def _dot(left: Tensor, right: Tensor) -> Tensor:
-    return whole((left.conj() * right).sum()).real
+def _turn(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    """All of one device's gradients at once, since a small network's step is mostly calls."""
+    products = torch.stack([each for pair in pairs for each in _products(*pair)])
+    square, overlap, before = products.real.view(-1, 3).unbind(1)
+    along = overlap / square.clamp_min(1e-300)
+    after = before - along * overlap
+    factors = torch.where(after > 1e-12 * before, before / after, 0).sqrt_()
+    weights, gradients = ([local(each) for each in side] for side in zip(*pairs, strict=True))
+    turned = list(map(at_least_float32, gradients))
+    widest = max(turned, key=Tensor.element_size).real
+    torch._foreach_addcmul_(turned, weights, along.to(widest).unbind(), value=-1)
+    torch._foreach_mul_(turned, factors.to(widest).unbind())
+    torch._foreach_copy_(gradients, turned)
+
+
+def _products(weight: Tensor, gradient: Tensor) -> list[Tensor]:
+    """w·w, w·g and g·g, in float64: a fitted network's gradient underflows float32 when squared."""
+    w, g = float64(weight), float64(gradient)
+    if is_sharded(weight):
+        return [whole((a.conj() * b).sum()) for a, b in ((w, w), (w, g), (g, g))]
+    w, g = w.flatten(), g.flatten()
+    return [w.vdot(w), w.vdot(g), g.vdot(g)]
 
 
 class Grokfast(OptimizerWrapper):

@@ -83,7 +83,7 @@ def phase_diagram(
     """A cell for each pair of settings, colored and labeled by the median time to generalize.
 
     Where the median was not reached, a cell says "partial" if most runs are over halfway there,
-    "memo." if most only memorized, and else "no fit". If a run was given up as hopeless, the cell
+    "memo." if most only memorized, and else "no fit". If a run was given up, the cell
     adds the step at which that held. `threshold` is short for a criterion.
 
     Returns:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from grokmetrics.branching import Remedy, Trial
-from grokmetrics.criterion import Criterion
 from grokmetrics.diagnosis import Diagnosis
 from grokmetrics.diagnosis.internal import looks_of, silenced_on, use_of
 from grokmetrics.measures.internal import CLUSTERED
@@ -12,9 +11,9 @@ from grokmetrics.tracing import Trace
 from grokmetrics.tracing.internal import SHADES, Line, panels
 
 
-def remedy_data(found: Remedy, criterion: Criterion) -> dict[str, Any]:
+def remedy_data(found: Remedy) -> dict[str, Any]:
     def trial_data(trial: Trial) -> dict[str, Any]:
-        test = criterion.curves(trial.history)[1]
+        test = found.criterion.curves(trial.history)[1]
         assert test is not None
         end = trial.error or f"{test.show(test.values[-1])} after {test.steps[-1]:,} steps"
         about = {"label": f"{trial.name}: {end}", "column": test.name}

@@ -36,7 +36,7 @@ def outcome_of(history: History, criterion: Criterion, budget: int | None) -> Ou
     sentences += [advice.reason, *(str(e) for e in events.events if e.kind != "slingshot")]
     if spikes := events.of("slingshot"):
         steps = ", ".join(f"{spike.start:,}" for spike in spikes[:8]) + ", …" * (len(spikes) > 8)
-        sentences.append(f"Slingshots, {len(spikes)} in all: step {steps}.")
+        sentences.append(f"Slingshots, {len(spikes)} seen: step {steps}.")
     sentences += [*_mechanism(history, criterion), *events.notes, *history.notes]
     return Outcome(times, events, forecast, advice, sentences)
 

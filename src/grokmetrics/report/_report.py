@@ -102,6 +102,7 @@ class Report:
             rows=list(zip(data["runs"], runs, self._outcomes.values(), strict=True)),
             settings=_setting_columns(runs),
             has_sources=len({run.source for run in runs}) > 1,
+            has_plain_logs=not all(run.settings for run in runs),
             data=data,
             plotly=get_plotlyjs(),
         )
@@ -123,9 +124,7 @@ class Report:
                 for label, seeds in zip(shortened(groups), groups.values(), strict=True)
             ],
             "sweep": sweep_data(self._timed, criterion),
-            "remedies": [
-                {"name": n} | remedy_data(v, criterion) for n, v in self._remedies.items()
-            ],
+            "remedies": [{"name": n} | remedy_data(v) for n, v in self._remedies.items()],
             "diagnoses": [{"name": n} | diagnosis_data(v) for n, v in self._diagnoses.items()],
             "traced": [{"name": n} | trace_data(v) for n, v in self._traces.items()],
         }

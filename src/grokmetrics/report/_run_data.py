@@ -21,7 +21,7 @@ def run_data(history: History, outcome: Outcome, criterion: Criterion) -> dict[s
     events, curves = _events(outcome), {}
     for name in _drawable(history, criterion):
         steps, values = history.series(name)
-        at_events = np.interp([step for _, step in events], steps, values)
+        at_events = np.interp([step for _, step in events], steps, values, np.nan, np.nan)
         curves[name] = thinned(steps, y=values) | {"atEvents": listed(at_events)}
     train, test = criterion.curves(history)
     followed = [each.name for each in (train, test) if each and not each.is_accuracy]
@@ -97,11 +97,11 @@ def _frames(history: History, followed: list[str]) -> dict[str, Any]:
 
 
 def _snapshot(history: History) -> dict[str, Any] | None:
-    """The first recorded spectrum, as shares and their ranks, with its circles if it has any."""
-    spectra = (n for n in history.columns if n.endswith("_spectrum") and len(history.shape(n)) == 1)
-    if (name := next(spectra, None)) is None:
+    """The first recorded `snapshot`: its spectrum as shares and their ranks, and its circles."""
+    prefixes = (n.removesuffix("spectrum") for n in history.columns if n.endswith("_spectrum"))
+    if (prefix := next((p for p in prefixes if f"{p}frequencies" in history), None)) is None:
         return None
-    prefix, steps = name.removesuffix("spectrum"), _evenly(history.series(name)[0])
+    steps = _evenly(history.series(f"{prefix}spectrum")[0])
     rows = np.searchsorted(history.steps, steps)
     parts = ("spectrum", "dimensions", "frequencies", "circles")
     found = {part: history[prefix + part][rows] for part in parts if prefix + part in history}

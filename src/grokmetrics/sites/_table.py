@@ -115,9 +115,14 @@ class EmbeddingTable(Site):
         return self.basis, 0
 
     def __repr__(self) -> str:
+        place = f"offset={self.offset}"
+        if self._is_placed and self.offset is None:
+            rows = self._rows[0].tolist()
+            span = range(rows[0], rows[0] + len(rows))
+            place = f"rows={span if rows == list(span) else rows}"
         return (
-            f"EmbeddingTable({self.name!r}, {self.modulus}, axis={self.axis}, "
-            f"offset={self.offset}, basis={self.basis.name!r})"
+            f"EmbeddingTable({self.name!r}, {self.modulus}, axis={self.axis}, {place}, "
+            f"basis={self.basis.name!r})"
         )
 
     def blocks(self, model: Weights) -> list[Block]:

@@ -164,8 +164,12 @@ class Readout:
             raise ValueError(
                 f"The logits have shape {tuple(returned.shape)} and labels {labels}, which are "
                 f"{objective.labels_are}. Integer classes need the labels' shape and then the "
-                "classes, and float targets their own shape. To read one position of a sequence, "
-                "pass position=-1."
+                "classes, and float targets their own shape. "
+                + (
+                    "To read one position of a sequence, pass position=-1."
+                    if position is None
+                    else "With a label for every position, leave position out."
+                )
             )
         low, high = returned[:8].aminmax()
         could_be = gives != "predictions" and 0 <= low.item() <= high.item() <= 1

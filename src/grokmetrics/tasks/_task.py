@@ -63,6 +63,10 @@ class Task:
     position: int
     loss: str | Loss | None = None
 
+    def __repr__(self) -> str:
+        sizes = f"{len(self.train.labels):,} training and {len(self.test.labels):,} test examples"
+        return f"<Task of {sizes}, with basis={self.basis!r}>"
+
     def __init__(
         self,
         train: tuple[Any, Any],

@@ -83,9 +83,7 @@ def _phases(found: Trace, basis: Basis) -> str:
     if "restricted_loss" not in history:
         return ""
     if not found.phases:
-        crowded = 2 * len(found.key_components) > len(basis.components)
-        why = " Over half of the components are key, so the controls hold key ones too." * crowded
-        return f"The restricted and the excluded loss show no phases before it generalizes.{why}"
+        return "The restricted and the excluded loss show no lasting phases before it generalizes."
     spans = listed(f"{name} from step {start:,} to {end:,}" for name, start, end in found.phases)
     last = found.phases[-1]
     row = history.until(last.start if last.name == "cleanup" else last.end).row(-1)
@@ -116,7 +114,9 @@ def _leads(found: Trace) -> str:
     early = f"These signs came ahead of {test.rule}: {listed(filter(None, clauses))}." * any(
         clauses
     )
-    return " ".join(filter(None, [early, f"No lead came from {listed(late)}." * bool(late)]))
+    return " ".join(
+        filter(None, [early, f"No lasting lead came from {listed(late)}." * bool(late)])
+    )
 
 
 def _layers(found: Trace) -> str:

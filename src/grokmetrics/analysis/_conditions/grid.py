@@ -1,6 +1,6 @@
 """A sweep's runs gathered by their settings, so that only seeds are ever pooled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,10 +42,14 @@ def cells(
 def _by_key(runs: list[Run], names: Sequence[str]) -> dict[Key, list[Run]]:
     groups: dict[Key, list[Run]] = {}
     for run in runs:
-        values = (run.settings[name] for name in names)
-        key = tuple(tuple(each) if isinstance(each, list) else each for each in values)
-        groups.setdefault(key, []).append(run)
+        groups.setdefault(tuple(_hashable(run.settings[name]) for name in names), []).append(run)
     return dict(sorted(groups.items(), key=lambda item: list(map(sort_key, item[0]))))
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
+    return value if isinstance(value, Hashable) else str(value)
 
 
 def sort_key(value: Any) -> tuple[float, str]:
@@ -74,4 +78,4 @@ def _phase(runs: list[Run], times: list[GrokkingTimes], criterion: Criterion) ->
 
 
 def _was_given_up(history: History) -> bool:
-    return history.ending is not None and history.ending.reason == "hopeless"
+    return history.ending is not None and history.ending.is_given_up

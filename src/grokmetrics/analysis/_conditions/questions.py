@@ -161,6 +161,9 @@ def _structure(runs: list[_Run], column: str) -> Answer:
         quiet = values[(at >= fitted) & (at < (rising or 0))]
         if len(quiet) >= 2 and quiet[0]:
             changes.append(quiet[-1] / quiet[0] - 1)
+    if not any(column in run.history for run in delayed):
+        advice = "Repeat the run with Tracker(embedding=), or trace its checkpoints."
+        return Answer(question, "unknown", f"{column} was not logged.", advice)
     if not changes:
         evidence = f"{column} has no two rows between memorizing and the rise of the test score."
         return Answer(question, "unknown", evidence, f"Repeat the run, logging {column} densely.")

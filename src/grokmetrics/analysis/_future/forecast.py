@@ -13,6 +13,7 @@ from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.history import History, Runs, named_runs
 
 STRANGE = "its curves are unlike those of the runs that the forecast knows"
+_DOUBT = "The chance that it does so"
 
 
 class Forecast(NamedTuple):
@@ -34,7 +35,10 @@ class Forecast(NamedTuple):
         if self.step is None or self.low == self.high:
             return self.reason
         interval = f"80% interval: {self.low:,} to {self.high:,}"
-        return f"It should generalize near step {self.step:,} ({interval}). {self.reason}"
+        opening = (
+            "If it generalizes, that will be" if _DOUBT in self.reason else "It should generalize"
+        )
+        return f"{opening} near step {self.step:,} ({interval}). {self.reason}"
 
 
 def forecast(
@@ -44,8 +48,7 @@ def forecast(
 
     It takes the level, pace and roughness of each standard column over the recent parts of the run.
     A model that was fitted to other runs turns those into the steps that remain. It reads whichever
-    columns there are, and is best with all that `train` logs. For a run unlike those that it knows,
-    it widens the interval or declines.
+    columns there are. For a run unlike those that it knows, it widens the interval or declines.
 
     Args:
         history: The rows so far, with a test accuracy or a test loss.
@@ -98,7 +101,7 @@ def _dated(outlook: Outlook, now: int, note: str = "") -> Forecast:
         return _no_date(f"No date is in sight: {why}.{note}")
     reason = f"{outlook.evidence[0].upper()}{outlook.evidence[1:]}.{note}"
     if outlook.chance < 0.8:
-        reason = f"That is if it generalizes by {horizon} at all, a chance of {chance}. {reason}"
+        reason = f"{_DOUBT} by {horizon} at all is {chance}. {reason}"
     if outlook.estimate.strangeness[0] > 1.5:
         reason += f" The interval is widened, since {STRANGE}."
     low, step, high = (_rounded(outlook.estimate.quantile(level)[0]) for level in (0.1, 0.5, 0.9))

@@ -69,7 +69,8 @@ def find_events(history: History, *, criterion: Criterion | None = None) -> Even
     - Cleanup runs from halfway until the run generalizes, if the test score rose after the fit.
       The names are those of Nanda et al. (2023); the boundaries are conventions.
     - A slingshot (Thilak et al. 2022) is a spike of the fitted training loss: to 0.01 and 1,000
-      times its median since the last one, or to 0.5 and 20 times that.
+      times its median since the last one, or to 0.5 and 20 times that. One that starts where
+      `decay_per_step` more than doubles is that change's doing, and is left out.
     - Norm inflation is a final norm at least 20% above the norm at the fit.
     - Ungrokking (Varma et al. 2023) is a collapse while the training set stays fitted.
     - A collapse is a fall of the fitted training score, halfway to chance and for good.

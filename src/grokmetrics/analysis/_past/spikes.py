@@ -37,7 +37,9 @@ def spikes(history: History, fitted: int) -> list[Spike]:
             if earlier < 0 or ends[earlier] < spike[0]:
                 found.append(spike)
         found.sort(key=lambda spike: spike[0])
-    return found
+    steps, decay = if_present(history, "decay_per_step")
+    raised = steps[1:][decay[1:] > 2 * decay[:-1]]  # as by a remedy, which is no instability
+    return [spike for spike in found if spike[0] not in raised]
 
 
 def loss_interval(history: History, start: int, end: float = np.inf) -> int | None:

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const DASHES = ["solid", "dash", "dot", "dashdot"];
 const SHADES = [[0, "#eaf5fc"], [1, "#4ba3dd"]];
+const LOG = { type: "log", tickformat: "~g", minorloglabels: "complete" };
 const UNIT = { range: [-0.03, 1.03] };
 
 // Plotly reads tags in any label, so a user's text is escaped first.

@@ -56,7 +56,7 @@ function drawColumn(id, column, shown) {
   const missing = shown.length ? `No ticked run has ${words(column)}.` : "Tick a run to draw it.";
   draw(id, traces, {
     xaxis: axis("step", { range, ...(isLogX ? logSteps([first, end]) : { type: "linear" }) }), shapes,
-    yaxis: axis(words(column), isLogY ? { type: "log", exponentformat: "power", minorloglabels: "complete" } : { type: "linear" }),
+    yaxis: axis(words(column), isLogY ? LOG : { type: "linear" }),
   }, traces.length ? [...notes, note].join(" ").trim() : missing);
   show(id, traces.length > 0);
 }

@@ -13,7 +13,7 @@ listen(["trace-run"], () => {
   const shapes = phases.map(({ start, end, shade }) => stripe(start, end, theme("ink"), shade));
   document.querySelectorAll("#trace-charts figure").forEach((figure, index) => show(figure.id, index < panels.length));
   panels.forEach(({ title, isLogarithmic, lines }, index) => {
-    const yaxis = axis(title, isLogarithmic ? { type: "log", exponentformat: "power", minorloglabels: "complete" } : { type: "linear" });
+    const yaxis = axis(title, isLogarithmic ? LOG : { type: "linear" });
     draw(`trace-${index}`, lines.flatMap((each) => traceLines(each, steps)), { xaxis: axis("step"), yaxis, shapes });
     const named = lines.filter(({ style, isDotted }) => style !== null || isDotted);
     legend(`trace-${index}-caption`, named.map(({ label }) => label), named.map((each) => traceLines(each, steps)[0].line));
