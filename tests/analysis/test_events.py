@@ -84,6 +84,13 @@ def test_slingshots_and_inflation():
     assert "every 100 steps, too coarse" in str(gm.find_events(spiky(100)))
 
 
+def test_the_jump_that_a_raised_decay_causes_is_no_slingshot():
+    remedied = gm.History(
+        row | {"decay_per_step": 1e-2 if row["step"] >= 1210 else 1e-5} for row in spiky()
+    )
+    assert [each.start for each in gm.find_events(remedied).of("slingshot")] == [4990]
+
+
 def test_mini_batch_noise_is_no_slingshot():
     noise = 0.005 * np.random.default_rng(0).lognormal(size=5000)
     assert not gm.find_events(history_of(range(5000), train_loss=noise)).of("slingshot")

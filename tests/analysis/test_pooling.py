@@ -65,7 +65,7 @@ def test_two_conditions_are_never_pooled(make):
     assert [STEPS[np.argmax(line.get_ydata() >= 0.95)] for line in lines] == [1000, 5000]
     assert len({line.get_label() for line in lines}) == 2
     assert len(gm.plot.compare({"both": make()}).lines) == 2
-    assert len({run["setting"] for run in page_data(make())["runs"]}) == 2
+    assert len({run["condition"] for run in page_data(make())["runs"]}) == 2
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_dimensions_match_the_character_tables(group, dimensions):
 def test_a_cyclic_table_agrees_with_numpys_fft(n, sign):
     matrix, tokens = torch.randn(n, 4, dtype=torch.float64), torch.arange(n)
     power = (np.abs(np.fft.fft(matrix.numpy(), axis=0)) ** 2).sum(1) / n
-    expected = np.bincount(np.minimum(tokens, n - tokens), power)
+    expected = np.bincount(torch.minimum(tokens, n - tokens).numpy(), power)
     basis = gm.Basis.from_table((tokens[:, None] + sign * tokens) % n)
     np.testing.assert_allclose(basis.power(matrix), expected)
     assert basis == "plain"

@@ -216,3 +216,9 @@ def test_a_causal_language_model_gets_its_own_loss():
         assert gm.evaluate(model, tokens, labels).loss == pytest.approx(own, rel=1e-5)
     shifted_by_hand = gm.evaluate(model, tokens[:, :-1], answer_only[:, 1:]).loss
     assert shifted_by_hand == pytest.approx(own, rel=1e-5)
+
+
+@pytest.mark.parametrize("place", [{"offset": 2}, {"rows": range(2, 7)}, {"rows": [6, 0, 2, 3, 1]}])
+def test_a_tables_repr_reads_the_same_rows(place):
+    model, table = torch.nn.Embedding(8, 3), gm.EmbeddingTable("weight", 5, **place)
+    assert eval(repr(table), {"EmbeddingTable": gm.EmbeddingTable})(model).equal(table(model))

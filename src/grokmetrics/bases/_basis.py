@@ -287,13 +287,9 @@ class Basis:
         """The part of the matrix in a random subspace of this dimension, apart from the constant.
 
         It is made of random waves or coordinates, and for any other group of random directions.
-        The components in `avoid` are never drawn on, so it is all the others if they are fewer.
-        For one seed, a larger subspace holds a smaller.
+        The components in `avoid` are drawn on last. For one seed, a larger subspace holds a
+        smaller.
         """
-        avoid = set(avoid)
-        dimension = min(
-            dimension, sum(self.dimensions[k] for k in self.components if k not in avoid)
-        )
         coefficients, generator = self.coefficients(matrix), randomness.generator(seed)
         # Each component's turn to be drawn: the free ones, then the avoided, and the fixed never.
         start, count = self.components.start, len(self.components)

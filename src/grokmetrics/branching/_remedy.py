@@ -101,8 +101,8 @@ def _advice(search: Search, found: Find, outcome: str) -> str:
     return (
         f"A copy generalized after {found.step:,} more steps on {batches}, with "
         f"{found.prescription}. Its {outcome}. So high a rate is noisy: if your run hovers near "
-        "the goal, or once it is there, divide the rate by four.\nRun these lines once before your "
-        f"next step{scheduling}:"
+        "the goal, or once it is there, divide the rate by four.\n"
+        f"Run these lines once before your next step{scheduling}:"
     )
 
 

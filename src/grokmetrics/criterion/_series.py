@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from grokmetrics.history import History, Series
+from grokmetrics.history import History, Series, Steps
 
 
 def observed(history: History, name: str) -> Series:

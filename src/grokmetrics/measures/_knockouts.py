@@ -80,7 +80,8 @@ class Knockouts:
             part = span @ (span.T @ rows)
         else:
             used = (basis.power(span) > 0.5).nonzero()[:, 0].tolist()
-            part = basis.control(rows, span.shape[1], control, avoid=used)
+            free = sum(basis.varying_dimensions) - sum(basis.dimensions[k] for k in used)
+            part = basis.control(rows, min(span.shape[1], free), control, avoid=used)
         return basis.ablated(rows, part, is_kept=is_kept).to(table)
 
     def _span(self, bases: list[Basis], components: list[int]) -> Tensor:

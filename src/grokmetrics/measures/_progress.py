@@ -28,6 +28,7 @@ class ControlledScore(NamedTuple):
     Attributes:
         loss: For the chosen components, like `accuracy`.
         control_loss: The mean over random parts of the same dimension, like `control_accuracy`.
+            They hold some of the given components only if the others are too few.
         loss_spread: The controls' standard deviation, like `accuracy_spread`.
     """
 

@@ -82,8 +82,10 @@ def _phases(found: Trace, basis: Basis) -> str:
     history = found.history
     if "restricted_loss" not in history:
         return ""
+    crowded = 2 * len(found.key_components) > len(basis.components)
+    why = " Over half of the components are key, so the controls hold key ones too." * crowded
     if not found.phases:
-        return "The restricted and the excluded loss show no lasting phases before it generalizes."
+        return f"The restricted and the excluded loss show no lasting phases.{why}"
     spans = listed(f"{name} from step {start:,} to {end:,}" for name, start, end in found.phases)
     last = found.phases[-1]
     row = history.until(last.start if last.name == "cleanup" else last.end).row(-1)
@@ -94,7 +96,7 @@ def _phases(found: Trace, basis: Basis) -> str:
     return (
         f"The restricted and the excluded loss show {spans}. At step {row['step']:,}, the test "
         f"loss with only the key components is {kept}, and the training loss without them "
-        f"{dropped}."
+        f"{dropped}.{why}"
     )
 
 
