@@ -14,7 +14,7 @@ from torch import nn
 import grokmetrics as gm
 
 STEPS = 1_500  # that each run has had when it is called stuck
-RUNS = {"tuning": 18, "held-out": 89}
+RUNS = {"tuning": 18, "held-out": 85}
 SEEN = 49  # the first of the second draw, which were looked at while the search was designed
 SIZES = {
     "tuning": {"modular": [31, 41], "group": ["S4", "D16"], "parity": [30], "digits": [800]},

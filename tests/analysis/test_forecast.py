@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import from_corners, history_of, made_up_run
+from helpers import history_of, made_up_run
 
 import grokmetrics as gm
 
@@ -126,14 +126,3 @@ def test_on_a_run_unlike_those_that_it_knows_it_widens_and_then_declines(run):
     assert alien.step is None
     assert "unlike" in alien.reason
     assert not gm.stopping_advice(distorted(60), budget=2100).stop
-
-
-def test_two_classes_get_no_date_until_they_climb():
-    history = from_corners(
-        train_accuracy=[(0, 0.5), (300, 1)],
-        test_accuracy=[(0, 0.5), (6000, 0.5), (9000, 1)],
-        test_loss=[(0, 0.7), (1000, 3), (6000, 1), (9000, 0)],
-    )
-    assert "without warning" in str(gm.forecast(history.until(5000)))
-    assert gm.forecast(history.until(5000)).step is None
-    assert "without warning" not in str(gm.forecast(history.until(8000)))

@@ -14,10 +14,9 @@ from grokmetrics.analysis._future.signals import (
 )
 from grokmetrics.analysis._past.times import crossing
 from grokmetrics.criterion import Criterion, Curve, is_current
-from grokmetrics.history import Floats, History
+from grokmetrics.history import History
 
 LOOKS = np.array([1, 0.85])  # the moments that are looked at, as shares of the run so far
-NO_WARNING = "with two classes, a run can generalize without warning"
 
 _LEAST_CHANCE = 0.25
 _TOO_STRANGE = 4
@@ -86,18 +85,6 @@ def has_diverged(history: History) -> bool:
     return False
 
 
-def is_promising(test: Curve, at: Floats) -> np.ndarray:
-    """At each step: whether the test score is climbing, or lately stood near its goal."""
-    levels = Signal(test.steps, test.progress).levels(at)
-    is_climbing = levels[:, :2].mean(1) - levels[:, 3] >= 0.02
-    return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * test.goal_progress))
-
-
-def has_two_classes(test: Curve) -> bool:
-    """As in sparse parity, whose progress shows in the weights and not in the outputs."""
-    return test.is_accuracy and test.start > 0.4
-
-
 def _standstill(signals: dict[str, Signal], train: Curve | None, test: Curve) -> str:
     if train is not None and crossing(train, 1) is None and all(map(_has_stalled, (train, test))):
         level = train.show(train.values[-1])
@@ -105,8 +92,6 @@ def _standstill(signals: dict[str, Signal], train: Curve | None, test: Curve) ->
     now = test.steps[-1:].astype(float)
     if all(np.ptp(signals[name].levels(now)) < 0.01 for name in signals.keys() & TEST_SIGNALS):
         return _evidence(signals, test)
-    if has_two_classes(test) and not is_promising(test, now)[0]:
-        return f"{NO_WARNING}; {_evidence(signals, test)}"
     return ""
 
 

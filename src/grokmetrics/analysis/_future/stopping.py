@@ -7,15 +7,8 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics.analysis._future.estimate import constants
 from grokmetrics.analysis._future.forecast import STRANGE
-from grokmetrics.analysis._future.outlook import (
-    NO_WARNING,
-    Outlook,
-    has_diverged,
-    has_two_classes,
-    is_promising,
-    odds,
-    outlook_of,
-)
+from grokmetrics.analysis._future.outlook import Outlook, has_diverged, odds, outlook_of
+from grokmetrics.analysis._future.signals import Signal
 from grokmetrics.analysis._past.times import times_in
 from grokmetrics.criterion import Criterion, Curve, criterion_of, if_present, is_current
 from grokmetrics.history import Floats, History, Steps
@@ -123,12 +116,25 @@ def stopping_advice(
     return _by_chance(outlook, test, horizon, may_stop=now >= wait)
 
 
+def is_promising(test: Curve, at: Floats) -> np.ndarray:
+    """At each step: whether the test score is climbing, or lately stood near its goal."""
+    levels = Signal(test.steps, test.progress).levels(at)
+    is_climbing = levels[:, :2].mean(1) - levels[:, 3] >= 0.02
+    return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * test.goal_progress))
+
+
+def _has_two_classes(test: Curve) -> bool:
+    """As in sparse parity, whose progress shows in the weights and not in the outputs."""
+    return test.is_accuracy and test.start > 0.4
+
+
 def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -> Advice:
     estimate, by_then = outlook.estimate, f"of generalizing by step {horizon:,}"
     bar = float(constants()["hopeless"])
     is_unlikely = may_stop and estimate.chance_by(GRACE * horizon).max() < bar
-    if is_unlikely and has_two_classes(test):
-        return _advice("keep going", f"{NO_WARNING}; {outlook.evidence}", is_slow=True)
+    if is_unlikely and _has_two_classes(test):
+        why = "with two classes, a run can generalize without warning"
+        return _advice("keep going", f"{why}; {outlook.evidence}", is_slow=True)
     if is_unlikely and not is_promising(test, estimate.at[:1])[0]:
         chance = f"under a {np.ceil(100 * bar):.0f}% chance {by_then}"
         return _advice("hopeless", f"it has {chance}; {outlook.evidence}")
