@@ -28,7 +28,7 @@ class PlainTransformer(nn.Module):
         self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(4))
 
     @torch.no_grad()
-    def like(self, ours: nn.Module) -> "PlainTransformer":
+    def like(self, ours: nn.Module) -> PlainTransformer:
         """With the weights of a `Transformer`."""
         self.embed, self.position, self.readout = ours.embed, ours.position, ours.readout
         for layer, block in zip(self.encoder.layers, ours.blocks, strict=True):

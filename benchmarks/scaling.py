@@ -50,7 +50,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for suffix in ("csv", "jsonl"):
             paths = [f"{folder}/{len(history)}.{suffix}" for history in histories]
-            tenfold(f"`save`, {suffix}", *map(partial, (h.save for h in histories), paths))
+            tenfold(
+                f"`save`, {suffix}", *map(partial, (h.save for h in histories), paths, strict=True)
+            )
             tenfold(f"`load`, {suffix}", *(partial(gm.History.load, path) for path in paths))
     for analyze in (gm.grokking_times, gm.find_events, gm.four_questions):
         tenfold(f"`{analyze.__name__}`", *(partial(analyze, history) for history in histories))

@@ -77,9 +77,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--out", type=Path, default=Path("results"))
     options = parser.parse_args()
-    methods = {
-        m: values for m, values in CANDIDATES.items() if hasattr(torch.optim, m) or m != "Muon"
-    }
 
     def sweep(values: dict, seeds: range | list) -> gm.SweepResults:
         settings = [
@@ -89,8 +86,8 @@ if __name__ == "__main__":
         ]
         return gm.sweep(run, settings, directory=options.out / "optimizers")
 
-    tuning = sweep(methods, [TUNING_SEED])
-    chosen = {method: [fastest(tuning.where(method=method))] for method in methods}
+    tuning = sweep(CANDIDATES, [TUNING_SEED])
+    chosen = {method: [fastest(tuning.where(method=method))] for method in CANDIDATES}
     results = sweep(chosen, range(options.seeds))
 
     baseline = results.where(method="tuned decay")

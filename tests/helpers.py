@@ -7,7 +7,6 @@ from torch import nn
 import grokmetrics as gm
 from grokmetrics.analysis import GrokkingTimes
 
-FSDP_RUNS_ON_CPU = hasattr(torch.cpu.Stream, "record_event")  # not yet in torch 2.6
 STEPS = np.arange(0, 10_001, 100)
 FITTED = np.where(STEPS >= 100, 1.0, 0)
 

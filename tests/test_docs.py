@@ -8,7 +8,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from helpers import FSDP_RUNS_ON_CPU
 
 import grokmetrics as gm
 
@@ -22,7 +21,16 @@ PAGES = [
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(p.read_text())
 ]
-LONG_PAGES = ("remedies", "transformers", "forecast", "trace", "optimizers", "sweeps", "diagnosis")
+LONG_PAGES = (
+    "tutorial",
+    "remedies",
+    "transformers",
+    "forecast",
+    "trace",
+    "optimizers",
+    "sweeps",
+    "diagnosis",
+)
 
 
 @pytest.mark.slow
@@ -38,8 +46,6 @@ def test_snippets_run(page, tmp_path):
     for module in re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE):
         if not importlib.util.find_spec(module):
             pytest.skip(f"needs {module}")
-    if "fully_shard" in code and not FSDP_RUNS_ON_CPU:
-        pytest.skip("this torch has no FSDP2 on the CPU")
     (tmp_path / "page.py").write_text(code)
     command = [sys.executable, "page.py"]
     if "init_process_group" in code:

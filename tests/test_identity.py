@@ -352,7 +352,7 @@ def test_nothing_is_described_where_nothing_is_stored_or_sent():
     assert sweep_of(source, None)[0]["y"] == 0
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_hugging_face_model_resumes_in_another_process(tmp_path):
     pytest.importorskip("transformers")
     code = """

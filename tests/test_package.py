@@ -36,7 +36,7 @@ except ModuleNotFoundError as error:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full_length)])
 def test_an_installed_copy_answers_the_four_questions_and_reports(source, tmp_path):
     if source == "wheel":
         subprocess.run(

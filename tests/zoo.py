@@ -138,7 +138,9 @@ def inputs_of(model, modules, tokens):
 def own_patterns(model, tokens):
     """By the way that each kind of model offers."""
     if isinstance(model, Handwritten):
-        return list(map(Layer.pattern, model.layers, inputs_of(model, model.layers, tokens)))
+        return list(
+            map(Layer.pattern, model.layers, inputs_of(model, model.layers, tokens), strict=True)
+        )
     if isinstance(model, Encoder):
         attentions = layers_of(model, "self_attn")
         return [

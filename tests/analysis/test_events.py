@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import FITTED, STEPS, accuracies, from_corners, history_of, made_up_run, said
+from helpers import FITTED, STEPS, accuracies, from_corners, history_of, made_up_run
 
 import grokmetrics as gm
+from grokmetrics.analysis.internal import headline
 
 
 def phases(history):
@@ -44,7 +45,7 @@ def test_a_goal_that_is_met_but_not_sustained_is_not_called_missed():
 def test_no_progress_is_no_cleanup(test):
     history = history_of(STEPS, train_accuracy=FITTED.clip(test[0]), test_accuracy=test)
     assert list(phases(history)) == ["memorization"]
-    assert "no progress" in said(history)
+    assert "no progress" in headline(history, gm.Criterion())
 
 
 def test_phases_are_measured_from_chance():

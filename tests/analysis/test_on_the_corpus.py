@@ -42,7 +42,7 @@ def test_the_interval_covers_and_the_forecast_beats_doubling(family):
     assert 0.7 <= np.mean(covered) <= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_transformers_that_grok_just_within_their_budget_are_kept():
     def is_kept(run, end):
         steps, budget = run.steps[run.steps < end], int(1.05 * end)

@@ -41,7 +41,7 @@ def test_a_grokked_network_is_explained_and_left_as_it_was(operation):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_one_representation_takes_over_in_a5_and_inspect_ranks_its_table_first(tmp_path, capsys):
     task = gm.group_task("A5", train_fraction=0.6)
     model = trained(gm.EmbeddingMLP(60, embed_dim=64, hidden_dim=192), task, 1500, l2=3e-5)

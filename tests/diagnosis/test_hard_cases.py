@@ -243,20 +243,6 @@ def test_activations_that_a_model_keeps_on_itself_do_no_harm():
     assert model.cache["logits"][0].grad_fn is not None
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_what_is_scripted_is_named_as_left_out():
-    model, keys = grokked()
-    found = gm.diagnose(torch.jit.script(model), TASK)
-    assert (found.key_components, found.layers, found.probes) == (keys, {}, {})
-    assert "inside the model are left out: scripted" in text(found)
-    model, task = zoo.trained("post-norm encoder, multiply", "grokked")
-    model.encoder.layers[1] = torch.jit.script(model.encoder.layers[1])
-    found = gm.diagnose(model, task)
-    assert len(found.attention) == len(found.layers) == 1
-    assert "inside 'encoder.layers.1' are left out: scripted" in text(found)
-    assert "known forms" not in text(found)
-
-
 class Gated(nn.Module):
     def __init__(self, activation):
         super().__init__()

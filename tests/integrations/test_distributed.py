@@ -87,9 +87,7 @@ def one_rank(rank, folder, chosen):
 
 
 def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
-    from helpers import FSDP_RUNS_ON_CPU
-
-    chosen = ["ddp", "fsdp"] if FSDP_RUNS_ON_CPU else ["ddp"]
+    chosen = ["ddp", "fsdp"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     ranks = [
         subprocess.Popen([sys.executable, __file__, str(r), tmp_path, *chosen], env=environment)

@@ -212,7 +212,7 @@ def test_a_replaced_activation_gets_both_orders_of_gradients(twins):
 def test_a_retained_graph_gives_the_same_gradients_twice(twins):
     loss, weights = twins[0](INPUTS).square().mean(), list(twins[0].parameters())
     first, second = (torch.autograd.grad(loss, weights, retain_graph=True) for _ in range(2))
-    assert all(map(torch.equal, first, second))
+    assert all(map(torch.equal, first, second, strict=True))
 
 
 def test_a_tied_readout_gets_its_second_derivatives():

@@ -118,7 +118,9 @@ class SeparateHeads(Folded):
     def forward(self, pairs):
         heads = self.embed(pairs).chunk(2, 2)
         self.patterns = [self.mix(each @ each.mT) for each in heads]
-        return self.out(torch.cat(list(map(torch.matmul, self.patterns, heads)), 2).flatten(1))
+        return self.out(
+            torch.cat(list(map(torch.matmul, self.patterns, heads, strict=True)), 2).flatten(1)
+        )
 
 
 def test_separate_heads_are_attentions_of_one_head():

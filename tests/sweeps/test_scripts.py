@@ -86,7 +86,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_study_sweeps_to_what_direct_calls_give_and_resumes_in_a_new_process(
     tmp_path, monkeypatch
 ):
@@ -140,3 +140,32 @@ settings = gm.grid(seed=range(4))
     (tmp_path / "a.py").write_text(script + snippet + check)
     output = subprocess.check_output([sys.executable, "a.py"], cwd=tmp_path, text=True, timeout=200)
     assert output == "[0, 1]\n"
+
+
+LAZY_SCRIPT = """
+lazy import torch
+lazy import config
+lazy from config import RATE
+import grokmetrics as gm
+
+def run(seed):
+    return gm.History([{"step": 0, "y": torch.tensor(RATE + config.DECAY)}])
+
+if __name__ == "__main__":
+    print(gm.sweep(run, gm.grid(seed=[0]), directory="sweep", progress=False).table()[0]["y"])
+"""
+
+
+@pytest.mark.slow
+def test_a_scripts_lazy_imports_are_sent_and_described(tmp_path):
+    def run(script, config):
+        (tmp_path / "study.py").write_text(script)
+        (tmp_path / "config.py").write_text(config)
+        command = [sys.executable, "-B", "study.py"]
+        return subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
+
+    for script in (LAZY_SCRIPT, LAZY_SCRIPT.replace("lazy ", "")):
+        assert run(script, "RATE, DECAY = 1, 2").stdout == "3.0\n"
+    refusal = run(LAZY_SCRIPT, "RATE, DECAY = 4, 5").stderr
+    assert "RATE was 1 and is 4" in refusal
+    assert "config.DECAY was 2 and is 5" in refusal

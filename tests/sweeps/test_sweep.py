@@ -62,7 +62,7 @@ def test_results_do_not_depend_on_workers_and_a_crash_costs_no_other_run(monkeyp
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.filterwarnings("ignore")
 def test_a_dask_cluster_gives_the_same_results(tmp_path):
     distributed = pytest.importorskip("distributed")

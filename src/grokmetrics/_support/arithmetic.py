@@ -3,12 +3,8 @@
 import functools
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
 
 import torch
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _DEVICE_TYPES = ("cpu", "cuda", "mps")
 
@@ -30,7 +26,9 @@ def autocast_only_on(devices: Collection[str]) -> Iterator[None]:
             torch.set_autocast_enabled(each, each in before)
 
 
-def own_arithmetic(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def own_arithmetic[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """For a function that runs no model: autocast is off in it, and new tensors are on the CPU."""
 
     @functools.wraps(function)

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+lazy from bs4.dammit import UnicodeDammit
+
 PathLike = str | os.PathLike[str]
 
 MAX_LOG_BYTES = 2**30
@@ -27,8 +29,6 @@ def refuse_pointer(path: Path) -> None:
 
 def text(path: Path) -> str:
     """A file's text: by its byte-order mark, or else UTF-8 if it is valid, or else Windows-1252."""
-    from bs4.dammit import UnicodeDammit
-
     return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 

@@ -128,22 +128,6 @@ def _intercepted(forward: Any, handlers: Any, /, *args: Any, **kwargs: Any) -> A
         return forward(*args, **kwargs)
 
 
-def scripted_parts(model: nn.Module) -> list[str]:
-    """The names of the outermost modules that are TorchScript, in which no hook fires."""
-    if isinstance(model, torch.jit.ScriptModule):
-        return [""]
-    return [
-        f"{name}.{inner}".rstrip(".")
-        for name, child in model.named_children()
-        for inner in scripted_parts(child)
-    ]
-
-
-def refuse_scripted(module: nn.Module) -> None:
-    if isinstance(module, torch.jit.ScriptModule):
-        raise ValueError("The model is scripted there, and cannot be hooked. Pass it unscripted.")
-
-
 def private_copy(model: nn.Module, memo: dict[int, Any] | None = None) -> nn.Module:
     if any(is_sharded(parameter) for parameter in model.parameters()):
         raise ValueError(

@@ -64,14 +64,14 @@ class Basis:
 
     @classmethod
     @own_arithmetic
-    def cyclic(cls, n: int) -> "Basis":
+    def cyclic(cls, n: int) -> Basis:
         """The waves on the tokens 0 to n - 1, for addition modulo n."""
         tokens = torch.arange(checks.integer("n", n, 2))
         return cls(Cyclic(n), Labeling(tokens, tokens, tokens), n, "plain")
 
     @classmethod
     @own_arithmetic
-    def coordinates(cls, n: int, *, block: int = 1) -> "Basis":
+    def coordinates(cls, n: int, *, block: int = 1) -> Basis:
         """Component i is row i: an input bit or a neuron. With `block`, it is a whole head."""
         transform = Coordinates(checks.integer("n", n, 1), checks.integer("block", block, 1))
         rows = torch.arange(n * block)
@@ -79,7 +79,7 @@ class Basis:
 
     @classmethod
     @own_arithmetic
-    def from_table(cls, answers: Array) -> "Basis":
+    def from_table(cls, answers: Array) -> Basis:
         """The basis of the group that a table of answers is, in any labeling.
 
         That covers subtraction, 2a + 3b and shuffled tokens, and multiplication and division,
@@ -108,7 +108,7 @@ class Basis:
         return cls(transform, labeling, size, _name(transform, labeling.first, size))
 
     @own_arithmetic
-    def of(self, role: Role) -> "Basis":
+    def of(self, role: Role) -> Basis:
         """The same components, for the tokens of the second operand or of the answer.
 
         A basis is the first operand's. The three differ only where, as in 2a + 3b, each has an
@@ -188,7 +188,7 @@ class Basis:
         return matrix[..., self.tokens, :] if self.name == "log" else matrix
 
     @own_arithmetic
-    def splits_like(self, other: "Basis") -> bool:
+    def splits_like(self, other: Basis) -> bool:
         """Whether the two have the same components, however they number them."""
         if self.size != other.size or self.varying_dimensions != other.varying_dimensions:
             return False
@@ -315,7 +315,7 @@ class Basis:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Basis):
             return self.name == other if isinstance(other, str) else NotImplemented
-        same_tokens = all(map(torch.equal, self._labeling, other._labeling))
+        same_tokens = all(map(torch.equal, self._labeling, other._labeling, strict=False))
         is_alike = (self.name, self.dimensions) == (other.name, other.dimensions) and same_tokens
         return is_alike and (self.name != "group" or torch.equal(self.answers(), other.answers()))
 

@@ -1,11 +1,11 @@
 """Waves, by FFT."""
 
 import math
+from typing import override
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from typing_extensions import override
 
 from grokmetrics._support.tensors import where_float64_works
 from grokmetrics.bases._transform import Transform

@@ -1,8 +1,9 @@
 """The components of any finite group, from its multiplication table alone."""
 
+from typing import override
+
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from grokmetrics._support import randomness
 from grokmetrics.bases._transform import Transform

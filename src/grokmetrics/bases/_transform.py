@@ -1,10 +1,10 @@
 """One kind of basis: an orthonormal transform whose coefficients fall into components."""
 
 from abc import ABC, abstractmethod
+from typing import override
 
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from grokmetrics._support.tensors import float64
 

@@ -5,6 +5,7 @@ import warnings
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
+lazy from tqdm.auto import tqdm
 
 from grokmetrics._support import checks, randomness
 from grokmetrics.branching._learner import Learner
@@ -76,8 +77,6 @@ def find_remedy(
         >>> remedy.step, len(remedy.trials)
         (None, 6)
     """
-    from tqdm.auto import tqdm
-
     budget, every = checks.integer("budget", budget, 1), checks.integer("every", every, 1)
     if (criterion := criterion_of(criterion)).sustain != 1:
         raise ValueError(

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from grokmetrics._support import checks, randomness
-from grokmetrics._support.modules import private_copy, scripted_parts
+from grokmetrics._support import randomness
+from grokmetrics._support.modules import private_copy
 from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.diagnosis._attention import attention_findings
 from grokmetrics.diagnosis._components import component_findings, table_findings
@@ -86,12 +86,6 @@ def _examined(
         if is_held_out:
             yield component_findings(readout, task, basis, tables, scored)
 
-    if scripted := scripted_parts(model):
-        inside = "the model" if scripted == [""] else checks.listing(scripted, 3)
-        what = f"Attention, neurons and layers inside {inside}"
-        yield {"left_out": [f"{what} are left out: scripted code cannot be hooked."]}
-    if scripted == [""]:
-        return
     layers = Layers(model, task)
     neurons = neuron_sites(model, task, layers)
     yield attention_findings(readout, task, layers, neurons, scored)

@@ -11,6 +11,7 @@ from grokmetrics.diagnosis._verdict import Verdict
 from grokmetrics.history import Floats
 from grokmetrics.measures import Concentration, Evaluation, Neurons, Probe
 from grokmetrics.sites import Activations, EmbeddingTable
+lazy from grokmetrics.diagnosis._sentences import sentences
 
 
 class Ablation(NamedTuple):
@@ -134,8 +135,6 @@ class Diagnosis:
     @property
     def sentences(self) -> list[str]:
         """The report, one finding at a time."""
-        from grokmetrics.diagnosis._sentences import sentences
-
         return sentences(self)
 
     def __str__(self) -> str:

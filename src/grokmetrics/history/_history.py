@@ -6,9 +6,10 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy import pandas as pd
 
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
@@ -26,9 +27,6 @@ from grokmetrics.history._columns import (
 from grokmetrics.history._ending import Ending, as_cell, split_off
 from grokmetrics.history._names import STANDARD
 from grokmetrics.history._table import TableBuilder
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class History:
@@ -188,7 +186,7 @@ class History:
             self._columns[name].truncate(step)
             self._columns[name].extend(np.array([step], np.int64), cell)
 
-    def until(self, step: int) -> "History":
+    def until(self, step: int) -> History:
         """A copy of the rows up to and including `step`."""
         columns = {}
         for name, column in self._columns.items():
@@ -256,10 +254,8 @@ class History:
             lines[0] += f" of {self.ending.budget:,} ({self.ending.reason})"
         return "\n".join([*lines, *self.notes])
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         """A data frame with a "step" column, and NaN in the gaps."""
-        import pandas as pd
-
         columns = {name: self[name] for name in self._columns}
         cells = {name: v if v.ndim == 1 else list(v) for name, v in columns.items()}
         return pd.DataFrame({"step": self.steps, **cells})

@@ -42,7 +42,11 @@ class LogFile:
         """Takes the file over for a restored history, if that agrees with the file's rows."""
         if is_writer() and not self.is_available():
             logged = self._read().until(int(history.steps.max(initial=0)))
-            agrees = all(map(_agree, history, logged)) if history else state_names_this_file
+            agrees = (
+                all(map(_agree, history, logged, strict=False))
+                if history
+                else state_names_this_file
+            )
             if not agrees:
                 raise FileExistsError(
                     f"path {str(self.path)!r} holds another run's log. Choose another path."

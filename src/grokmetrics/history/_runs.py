@@ -153,7 +153,7 @@ def _each_seed(run: Run) -> Iterator[tuple[str, Run]]:
     for seed in range(seeds):
         own = {name: v[:, seed] if name in stacked else v for name, v in columns.items()}
         # A seed that ended early is padded with NaN, or with nothing at all.
-        has_values = ~np.isnan([own[name] for name in stacked]).all(0)
+        has_values = ~np.isnan(np.stack([own[name] for name in stacked])).all(0)
         rows = [
             {"step": history.steps[row], **{name: values[row] for name, values in own.items()}}
             for row in np.flatnonzero(has_values)

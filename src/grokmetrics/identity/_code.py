@@ -181,7 +181,7 @@ def _plain(node: Any) -> Any:
         return [_plain(each) for each in node if not _says_nothing(each)]
     if not isinstance(node, ast.AST):
         return node
-    if isinstance(node, ast.JoinedStr):  # Python 3.12 pads these with empty strings
+    if isinstance(node, ast.JoinedStr):  # some versions of Python pad these with empty strings
         node = ast.JoinedStr([each for each in node.values if getattr(each, "value", None) != ""])
     fields = [(name, _plain(v)) for name, v in ast.iter_fields(node) if v not in (None, [])]
     return type(node).__name__, fields

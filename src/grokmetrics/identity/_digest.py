@@ -14,7 +14,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
+from types import FunctionType, LazyImportType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,9 @@ class Hasher(pickle.Pickler):
                 return value.__name__
             return _class_parts(value) if isinstance(value, type) else self._function_parts(value)
         if isinstance(value, ModuleType):  # passed whole, so any of it may matter
-            public = {name: each for name, each in vars(value).items() if name[:2] != "__"}
+            public = {
+                name: _found(vars(value), name) for name in [*vars(value)] if name[:2] != "__"
+            }
             self.variables |= {(value.__name__, name): each for name, each in public.items()}
             return value.__name__
         if isinstance(value, property):
@@ -95,8 +97,6 @@ class Hasher(pickle.Pickler):
             return value.__func__
         if "__wrapped__" in _attributes(value):  # under a library's decorator
             return [value.__wrapped__, dict(vars(value).get("registry", {}))]
-        if isinstance(value, torch.jit.ScriptFunction | torch.ScriptMethod):
-            return getattr(value, "code", None)
         if isinstance(value, FunctionType):
             return [value.__qualname__, _closure(value)]
         if isinstance(value, MappingProxyType | np.lib.npyio.NpzFile):
@@ -126,15 +126,16 @@ class Hasher(pickle.Pickler):
         self.words |= code.words()
         for name, *attributes in _names_read(code, function.__globals__):
             scope = closure if name in function.__code__.co_freevars else function.__globals__
-            while attributes and isinstance(scope.get(name), ModuleType):
-                if not is_users(scope[name]):
+            while attributes and isinstance(inner := _found(scope, name), ModuleType):
+                if not is_users(inner):
                     break
-                scope, name = vars(scope[name]), attributes.pop(0)
+                scope, name = vars(inner), attributes.pop(0)
             # What a function only adds to is its output, not its input.
-            is_output = isinstance(scope.get(name), list | set) and attributes in _OUTPUT_METHODS
+            value = _found(scope, name)
+            is_output = isinstance(value, list | set) and attributes in _OUTPUT_METHODS
             if name not in scope or is_output:
                 continue
-            module, value = scope.get("__name__", "__main__"), scope[name]
+            module = scope.get("__name__", "__main__")
             if module == "__main__" and _is_option(value, attributes):
                 name, value = f"{name}.{attributes[0]}", getattr(value, attributes[0])
             if scope is closure:
@@ -175,6 +176,15 @@ def reaches(function: Any, objects: Iterable[Any]) -> bool:
     return hasher.meets_model or Hasher(hasher.variables, objects).meets_model
 
 
+def _found(scope: dict[str, Any], name: str) -> Any:
+    """What the name stands for, if anything. A `lazy` import that has not yet run is run."""
+    if not isinstance(value := scope.get(name), LazyImportType):
+        return value
+    with contextlib.suppress(ImportError), randomness.preserved():
+        return value.resolve()
+    return None
+
+
 def _attributes(value: Any) -> Any:
     """Its __dict__, without asking a __getattr__ that may raise anything."""
     with contextlib.suppress(AttributeError):
@@ -186,7 +196,7 @@ def _names_read(code: Code, scope: dict[str, Any]) -> list[list[str]]:
     names = code.names_read() + [
         name
         for name in code.names_in_decorators()
-        if not isinstance(found := scope.get(name[0]), ModuleType) or is_users(found)
+        if not isinstance(found := _found(scope, name[0]), ModuleType) or is_users(found)
     ]
     if ["globals"] not in names:
         return names
@@ -194,7 +204,9 @@ def _names_read(code: Code, scope: dict[str, Any]) -> list[list[str]]:
     is_script = scope.get("__name__") == "__main__"
     public = [name for name in scope if not name.startswith("_")]
     return names + [
-        [name] for name in public if not is_script or callable(scope[name]) or name.isupper()
+        [name]
+        for name in public
+        if not is_script or callable(_found(scope, name)) or name.isupper()
     ]
 
 

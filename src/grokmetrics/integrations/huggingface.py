@@ -1,9 +1,7 @@
 """A `Tracker` in the Hugging Face Trainer."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from grokmetrics._support import checks
 from grokmetrics.analysis import Criterion

@@ -3,10 +3,9 @@
 import importlib.util
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics.analysis import Criterion

@@ -5,12 +5,11 @@ import math
 from collections import Counter
 
 import numpy as np
+lazy from scipy import integrate, stats
 
 
 @functools.lru_cache
 def chance_top_share(dimensions: tuple[int, ...], width: int, k: int) -> float:
-    from scipy import integrate, stats
-
     # The substitution x = root² smooths a one-dimensional component's density at zero.
     reach = stats.chi2.isf(1e-12 / len(dimensions), max(dimensions) * width)
     root, counts = np.linspace(0, math.sqrt(reach), 8001), np.arange(k)

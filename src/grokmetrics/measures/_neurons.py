@@ -76,7 +76,7 @@ def clustered_neurons(model: nn.Module, task: Task, sites: list[Activations]) ->
     return [_neurons(each, first) for each in sums.values()]
 
 
-def _neurons(sums: "_Sums", first: Basis) -> Neurons:
+def _neurons(sums: _Sums, first: Basis) -> Neurons:
     order = len(first.tokens)
     explained, best = sums.shares().max(0)
     is_dead = ~explained.isfinite()

@@ -147,7 +147,7 @@ def excluded_loss(
 
 def _asked(
     arguments: tuple[Any, ...], options: dict[str, Any], usual_set: str
-) -> tuple["Split", Iterable[int]]:
+) -> tuple[Split, Iterable[int]]:
     if isinstance(arguments[0] if arguments else options.get("model"), nn.Module):
         options.setdefault("on", usual_set)
         return _of_a_model(*arguments, **options)
@@ -156,7 +156,7 @@ def _asked(
 
 def _of_a_model(
     model: nn.Module, task: Task, frequencies: Iterable[int] | None = None, *, on: str
-) -> tuple["Split", Iterable[int]]:
+) -> tuple[Split, Iterable[int]]:
     if not hasattr(task, "test"):
         raise TypeError(f"task is a {type(task).__name__}. After a model, pass its Task.")
     checks.one_of("on", on, ("train", "test"))
@@ -167,7 +167,7 @@ def _of_a_model(
 
 def _of_logits(
     logits: Array, frequencies: Iterable[int], inputs: Array, labels: Array, **options: Any
-) -> tuple["Split", Iterable[int]]:
+) -> tuple[Split, Iterable[int]]:
     return Split(logits, inputs, labels, **options), frequencies
 
 

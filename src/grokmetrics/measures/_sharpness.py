@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+lazy from scipy.sparse.linalg import LinearOperator, eigsh
 
 from grokmetrics._support import checks, randomness
 from grokmetrics._support.arithmetic import autocast_only_on
@@ -109,8 +110,6 @@ def _flat_gradient(
 
 
 def _largest_eigenvalue(product: Callable[[Floats], Floats], size: int) -> float:
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
     start = np.random.default_rng(0).standard_normal(size)
     image = product(start)
     if size == 1:

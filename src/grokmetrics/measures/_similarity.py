@@ -86,7 +86,7 @@ def similarities(model: nn.Module, task: Task, subsets: Tensor) -> list[Similari
         (squares - sums**2 / counts[:, None]).clamp_min(0).sqrt() / norms,
     )
     cosines[:, 0] = 0
-    return list(map(Similarity, cosines.numpy(), errors.numpy()))
+    return list(map(Similarity, cosines.numpy(), errors.numpy(), strict=True))
 
 
 @own_arithmetic

@@ -52,7 +52,6 @@ def is_eager_cpu(tensor: Tensor) -> bool:
         not torch.compiler.is_compiling()
         and tensor.is_cpu
         and type(tensor) in (Tensor, nn.Parameter)
-        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         and not torch._C._are_functorch_transforms_active()
         and not torch._C._functorch.is_legacy_batchedtensor(tensor)
     )

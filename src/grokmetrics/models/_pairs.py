@@ -25,7 +25,7 @@ def are_stock(kind: type[nn.Module], *modules: nn.Module) -> bool:
     if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
         return False
     for module in modules:
-        state = module.__dict__  # torch 2.6 cannot compile vars()
+        state = vars(module)
         has_options = state.get("padding_idx") is not None or any(map(state.get, _OPTIONS))
         if type(module) is not kind or has_options or any(map(state.get, _HOOKS)):
             return False

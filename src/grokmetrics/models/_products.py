@@ -21,7 +21,7 @@ def _onednn_gains() -> bool:
 
     Going by the processor and not by a timing keeps every run on one machine bit-identical.
     """
-    processor = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    processor = torch.cpu.get_capabilities()
     return (
         "AMD" in processor.get("cpu_name", "")
         and torch.backends.cpu.get_cpu_capability() == "AVX512"

@@ -1,12 +1,11 @@
 """Two ways to pull weights toward zero."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
-from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import local

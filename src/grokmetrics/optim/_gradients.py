@@ -1,9 +1,10 @@
 """Interventions that reshape the gradient before the inner optimizer sees it."""
 
+from typing import override
+
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
-from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.tensors import at_least_float32, float64, is_sharded, local, whole

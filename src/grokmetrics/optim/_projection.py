@@ -1,10 +1,10 @@
 """Holding the weights on a sphere."""
 
 import math
+from typing import override
 
 import torch
 from torch.optim import Optimizer
-from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.modules import trainable

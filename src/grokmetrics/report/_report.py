@@ -2,7 +2,9 @@
 
 import html
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from grokmetrics import analysis
 from grokmetrics._support import checks
@@ -19,8 +21,6 @@ from grokmetrics.report._answer_data import diagnosis_data, remedy_data, trace_d
 from grokmetrics.report._run_data import band_data, run_data
 from grokmetrics.report._sweep_data import sweep_data
 from grokmetrics.tracing import Trace
-
-Finding = TypeVar("Finding", Remedy, Diagnosis, Trace)
 
 
 class Report:
@@ -88,8 +88,6 @@ class Report:
 
     def html(self) -> str:
         """The whole page, with Plotly inside it."""
-        from jinja2 import Environment, PackageLoader, StrictUndefined
-
         with checks.needs_extra("report"):
             from plotly.offline import get_plotlyjs
         loader = PackageLoader("grokmetrics.report", "page")
@@ -152,7 +150,9 @@ class Report:
         )
 
 
-def _by_name(kind: type[Finding], argument: str, found: Any, runs: Any) -> dict[str, Finding]:
+def _by_name[Finding](
+    kind: type[Finding], argument: str, found: Any, runs: Any
+) -> dict[str, Finding]:
     found = runs if found is None and isinstance(runs, kind) else found
     named = found if isinstance(found, Mapping) else {} if found is None else {"model": found}
     for each in (each for each in named.values() if not isinstance(each, kind)):

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import bare_name, evaluating, refuse_scripted, resolve, unwrap
+from grokmetrics._support.modules import bare_name, evaluating, resolve, unwrap
 from grokmetrics.bases import Basis
 from grokmetrics.sites._passage import Passage
 from grokmetrics.sites._site import Edit
@@ -59,7 +58,6 @@ class Activations(Passage):
         modules = dict(model.named_modules(remove_duplicate=False))
         modules = getattr(model, "hook_dict", {}) | modules  # TransformerLens's own names
         module = modules[resolve(self.name, modules, "module")]
-        refuse_scripted(module)
         calls: list[None] = []
 
         def edited(values: Tensor) -> Tensor:
@@ -129,8 +127,7 @@ def survey(model: nn.Module, batch: Tensor, see: Callable[[Activations, Tensor],
 
     with evaluating(model), ExitStack() as hooks:
         for name, module in model.named_modules():
-            if not isinstance(module, torch.jit.ScriptModule):
-                hooks.enter_context(_hook(module, "output", watching(name), is_required=False))
+            hooks.enter_context(_hook(module, "output", watching(name), is_required=False))
         model(batch)
 
 

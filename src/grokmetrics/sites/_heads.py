@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
-from typing_extensions import override
 
 from grokmetrics._support import checks
-from grokmetrics._support.modules import evaluating, intercept, refuse_scripted, unwrap
+from grokmetrics._support.modules import evaluating, intercept, unwrap
 from grokmetrics.bases import Basis
 from grokmetrics.sites._activations import Activations, survey
 from grokmetrics.sites._attention_calls import (
@@ -77,7 +76,6 @@ class Heads(Passage):
 def patterns_of(model: nn.Module, batch: Tensor) -> tuple[list[Tensor], int]:
     """Each attention's pattern in one forward pass, and how many calls were of an unknown form."""
     model, patterns = unwrap(model), []
-    refuse_scripted(model)
 
     def keep(pattern: Tensor) -> Tensor:
         patterns.append(pattern.clone())

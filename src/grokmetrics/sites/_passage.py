@@ -4,12 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, override
 
 from torch import Tensor, nn
-from typing_extensions import override
 
-from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, refuse_scripted, unwrap
+from grokmetrics._support.modules import BATCH_SIZE, batches, evaluating, unwrap
 from grokmetrics._support.tensors import Array
 from grokmetrics.sites._site import Edit, Site, WatchedEdit
 
@@ -24,7 +23,6 @@ class Passage(Site):
     @override
     def patch(self, model: nn.Module, edit: Edit) -> Callable[[], object]:
         model, watched = unwrap(model), WatchedEdit(self, edit)
-        refuse_scripted(model)
         with ExitStack() as hooks:
             self.hook(model, watched, hooks)
             hooks.enter_context(model.register_forward_hook(watched.check))

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, override
 
 from torch import Tensor, nn
-from typing_extensions import override
 
 from grokmetrics._support.modules import intercept
 from grokmetrics.bases import Basis

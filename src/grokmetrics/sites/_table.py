@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from grokmetrics._support import checks
 from grokmetrics._support.arithmetic import own_arithmetic

@@ -56,7 +56,7 @@ class Job:
                 if is_away:
                     randomness.seed_all(int(key[:8], 16))
                 return _as_results(function(**arguments), arguments)
-            except (Exception, SystemExit):  # as text, since not every exception survives pickling
+            except Exception, SystemExit:  # as text, since not every exception survives pickling
                 return failure()
             finally:
                 in_sweep.reset(token)

@@ -56,7 +56,7 @@ class SweepResults(Sequence[Run]):
         """Each run's history."""
         return [run.history for run in self]
 
-    def where(self, **settings: Any) -> "SweepResults":
+    def where(self, **settings: Any) -> SweepResults:
         """The runs whose settings have these values."""
         known = dict.fromkeys(name for run in (*self, *self.failures) for name in run.settings)
         for name in settings if known else ():
@@ -88,8 +88,8 @@ class SweepResults(Sequence[Run]):
     @overload
     def __getitem__(self, index: int) -> Run: ...
     @overload
-    def __getitem__(self, index: slice) -> "SweepResults": ...
-    def __getitem__(self, index: int | slice) -> "Run | SweepResults":
+    def __getitem__(self, index: slice) -> SweepResults: ...
+    def __getitem__(self, index: int | slice) -> Run | SweepResults:
         return SweepResults(self._runs[index]) if isinstance(index, slice) else self._runs[index]
 
     def __len__(self) -> int:

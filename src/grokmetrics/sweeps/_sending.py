@@ -2,13 +2,15 @@
 
 import importlib
 import io
+import operator
 import pickle
 import pkgutil
 import sys
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Any
 
 import numpy as np
+lazy import cloudpickle
 
 from grokmetrics.identity import InstalledNames, is_users
 
@@ -39,12 +41,12 @@ class Parcel:
 
 
 def _pickled(value: Any) -> bytes:
-    import cloudpickle
-
     installed = InstalledNames()
 
     class Sender(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, LazyImportType):
+                return operator.getitem, ([value.resolve()], 0)
             if isinstance(value, ModuleType) and not is_users(value):
                 if sys.modules.get(value.__name__) is value:
                     return importlib.import_module, (value.__name__,)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 from grokmetrics._support import checks
 from grokmetrics._support.files import PathLike
 from grokmetrics.history import History
@@ -98,8 +100,6 @@ def sweep(
     outcomes = {key: SweepResults(runs) for key, runs in stored.items()}
     missing = {key: distinct[key] for key in keys if key not in outcomes}
 
-    from tqdm.auto import tqdm
-
     bar = tqdm(total=len(distinct), initial=len(outcomes), unit="run", disable=not progress)
     with bar, closing(_executed(job, missing, executor, workers)) as finishing:
         for key, outcome in finishing:
@@ -112,7 +112,7 @@ def sweep(
 
 def _executed(
     job: Job, settings: dict[str, dict[str, Any]], executor: Executor | None, workers: int | None
-) -> Generator[tuple[str, SweepResults], None, None]:
+) -> Generator[tuple[str, SweepResults]]:
     """Each outcome as it comes. Closing this cancels the rest."""
     if isinstance(executor, InThisProcess):
         yield from ((key, job(key, Parcel(setting))) for key, setting in settings.items())

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any
 
+lazy import loky
+
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     # glibc would hand each step's activations back to the system, and fault them in again.
@@ -25,8 +27,6 @@ class Workers(ThreadPoolExecutor):
     """
 
     def __init__(self, count: int | None) -> None:
-        import loky
-
         super().__init__(count or loky.cpu_count())
         self._pools: dict[int, Any] = {}
         self._jobs: dict[int, Future[Any]] = {}
@@ -36,8 +36,6 @@ class Workers(ThreadPoolExecutor):
         return super().submit(self._call, fn, *args, **kwargs)
 
     def _call(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        import loky
-
         thread = threading.get_ident()
         with self._lock:
             if self._is_closed:

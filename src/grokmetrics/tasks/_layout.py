@@ -28,14 +28,14 @@ class Layout:
 
     @classmethod
     @own_arithmetic
-    def plain(cls, size: int, suffix: Iterable[int] = ()) -> "Layout":
+    def plain(cls, size: int, suffix: Iterable[int] = ()) -> Layout:
         """The inputs [a, b, *suffix]."""
         tokens = torch.arange(size)
         return cls(torch.tensor([0, 0, *suffix]), (0, 1), tokens.expand(2, -1), tokens)
 
     @classmethod
     @own_arithmetic
-    def of(cls, inputs: Tensor, labels: Tensor) -> "Layout | None":
+    def of(cls, inputs: Tensor, labels: Tensor) -> Layout | None:
         """The layout of examples in which exactly two tokens vary, or else None."""
         if inputs.ndim != 2 or labels.ndim != 1 or labels.is_floating_point() or not len(labels):
             return None

@@ -41,7 +41,7 @@ class Objective:
     @classmethod
     def of(
         cls, labels: Tensor, loss: str | Loss | None = None, position: int | None = None
-    ) -> "Objective":
+    ) -> Objective:
         if not (loss is None or callable(loss)):
             checks.one_of("loss", loss, _LOSSES)
         shape, is_two_valued = tuple(labels.shape[1:]), _is_two_valued(labels)
@@ -60,7 +60,7 @@ class Objective:
             )
         return cls("targets", shape, loss or "mse", position)
 
-    def at(self, position: int | None) -> "Objective":
+    def at(self, position: int | None) -> Objective:
         """With a position that the caller names, if they name one."""
         return self if position is None else replace(self, position=position, needs_positions=True)
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, ParamSpec
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,8 +14,6 @@ from grokmetrics._support.tensors import as_tensor
 from grokmetrics.bases import MAX_CYCLIC_ORDER, Basis, BasisLike, as_basis
 from grokmetrics.tasks._layout import Layout
 from grokmetrics.tasks._objective import IGNORED, Loss, Objective
-
-Arguments = ParamSpec("Arguments")
 
 
 class Examples(NamedTuple):
@@ -177,7 +175,7 @@ def as_task(data: Any, loss: str | Loss | None = None) -> Task:
     return task if loss is None else replace(task, loss=loss)
 
 
-def built_on_cpu(make: Callable[Arguments, Task]) -> Callable[Arguments, Task]:
+def built_on_cpu[**Arguments](make: Callable[Arguments, Task]) -> Callable[Arguments, Task]:
     """A seed then gives one split everywhere. The examples go to torch's default device."""
 
     @functools.wraps(make)

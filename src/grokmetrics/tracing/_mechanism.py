@@ -4,7 +4,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from grokmetrics._support.modules import scripted_parts
 from grokmetrics.diagnosis.internal import joined, power_shares, probed_sites
 from grokmetrics.measures import key_components, pair_logits
 from grokmetrics.measures.internal import (
@@ -50,7 +49,7 @@ class Mechanism:
         if task.has_group:
             self._pairs = as_pairs(task)
             self._strict = strict_subset(self._pairs)
-        elif has_one_label and scripted_parts(model) != [""]:
+        elif has_one_label:
             self._sites = probed_sites(model, task, Layers(model, task))
             # Any network that treats a and b alike gives a mirrored pair away.
             kept = slice(None) if task.layout is None else strict_subset(task)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import mannwhitneyu
 
 from grokmetrics.bases import Basis
 from grokmetrics.history import Floats, History, Steps
@@ -57,8 +58,6 @@ def table_findings(history: History, basis: Basis, keys: list[int], width: int) 
 
 
 def _head_start(power: Floats, keys: list[int], others: list[int]) -> dict[str, Any]:
-    from scipy.stats import mannwhitneyu
-
     everyone = power[keys + others]
     if not np.isfinite(everyone).all() or len(set(everyone)) < len(everyone):
         return {}  # a table that starts flat has no ranks

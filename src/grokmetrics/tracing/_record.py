@@ -7,6 +7,7 @@ from typing import NamedTuple
 from grokmetrics.bases import Basis
 from grokmetrics.criterion import Criterion
 from grokmetrics.history import History
+lazy from grokmetrics.tracing._story import story
 
 
 class Phase(NamedTuple):
@@ -74,8 +75,6 @@ class Trace:
     @property
     def sentences(self) -> list[str]:
         """The story, one finding at a time."""
-        from grokmetrics.tracing._story import story
-
         return story(self)
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from torch import nn
+lazy from tqdm.auto import tqdm
 
 from grokmetrics._support import randomness
 from grokmetrics._support.files import PathLike
@@ -68,8 +69,6 @@ def trace(
         >>> found.onsets, found.history["table_share"].shape
         ({}, (2, 6))
     """
-    from tqdm.auto import tqdm
-
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}. Pass a torch module.")
     files, criterion = checkpoint_files(checkpoints), criterion_of(criterion)

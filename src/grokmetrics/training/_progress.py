@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, Self
 
+lazy from tqdm.auto import tqdm
+
 from grokmetrics.analysis import Criterion, forecast
 from grokmetrics.history import History
 
@@ -26,8 +28,6 @@ class Progress:
     """Around a training loop. Ctrl-C ends the loop with a warning, so that no row is lost."""
 
     def __init__(self, done: int, steps: int, *, show: bool) -> None:
-        from tqdm.auto import tqdm
-
         self._bar = tqdm(total=steps, initial=done, unit="step", disable=not show or in_sweep.get())
         self._outlook, self._next_forecast = "", 0.0
 

@@ -7,6 +7,7 @@ statistic is 0 where the sides tie, falls as the shift grows, and changes only a
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy from scipy.stats import permutation_test, rankdata
 
 from grokmetrics.history import Floats
 
@@ -33,7 +34,7 @@ class Gehan(NamedTuple):
     def null(self, shift: float) -> Floats:
         own, others = self._scores(shift)
         if min(len(own), len(others)) < 2:
-            return np.concatenate([own, others]) * (1 if len(own) == 1 else -1)
+            return np.asarray(np.concatenate([own, others]) * (1 if len(own) == 1 else -1))
         return _sums_of_the_first("independent", own, others)
 
     def _scores(self, shift: float) -> list[Floats]:
@@ -66,8 +67,6 @@ class SignedRanks(NamedTuple):
         return _sums_of_the_first("samples", scores)
 
     def _scores(self, shift: float) -> Floats:
-        from scipy.stats import rankdata
-
         first, second = self.first._replace(times=self.first.times - shift), self.second
         signs = 1.0 * _is_surely_later(first, second) - _is_surely_later(second, first)
         sizes = np.abs(first.times - second.times).round(12)
@@ -82,8 +81,6 @@ def _is_surely_later(one: Side, other: Side) -> np.ndarray:
 
 def _sums_of_the_first(kind: Literal["independent", "samples"], *samples: Floats) -> Floats:
     """Over the ways to deal the scores between two samples, or to flip the signs of one."""
-    from scipy.stats import permutation_test
-
     sums: Floats = permutation_test(
         samples,
         lambda first, *_, axis: first.sum(axis),

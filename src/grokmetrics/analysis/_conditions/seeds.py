@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import stats
 
 from grokmetrics._support import checks
 from grokmetrics.analysis._past.times import GrokkingTimes, grokking_times
@@ -65,8 +66,6 @@ def summarize_times(
         >>> summary.median, summary.censored, summary.note
         (5000, 2, 'too few seeds for an interval: 95% takes 6')
     """
-    from scipy import stats
-
     confidence = checks.number("confidence", confidence, 0, 1 - 1e-9, above=True)
     steps, is_finished, _ = observed_times(runs, criterion)
     finished, unfinished = np.sort(steps[is_finished]), steps[~is_finished]

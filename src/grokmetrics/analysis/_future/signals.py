@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtri
 
 from grokmetrics.criterion import (
     ACCURACY_GOAL,
@@ -41,7 +42,8 @@ class Signal(NamedTuple):
     def samples(self, at: Floats) -> Floats:
         """Sorted, from each window before each step: (steps, windows, 9), the latest first."""
         points = np.minimum(at, self.steps[-1])[:, None, None] * _SAMPLES
-        return np.sort(np.interp(points, self.steps, self.values), 2)
+        values: Floats = np.interp(points, self.steps, self.values)
+        return np.sort(values, 2)
 
     def levels(self, at: Floats) -> Floats:
         """(steps, windows). Just above the median, since a loss spike only ever pulls down."""
@@ -104,8 +106,6 @@ def _of_test(history: History, criterion: Criterion, test: Curve) -> dict[str, S
 
 def _in_probits(test: Curve) -> Signal:
     """On this scale an accuracy climbs as the margin score does."""
-    from scipy.special import ndtri
-
     floor, span = (0, 1) if test.is_accuracy else (test.start, test.best - test.start)
     probits = ndtri(np.clip((test.values - floor) / span, 0.01, 0.999))
     return Signal(test.steps, probits, float(ndtri(min((test.goal - floor) / span, 0.999))))

@@ -54,5 +54,5 @@ def _is_list(value: Any) -> bool:
 def _numbers(curve: Any) -> np.ndarray | None:
     try:
         return np.asarray(curve, np.float64)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from grokmetrics._support import files
 from grokmetrics.history import _names
@@ -103,13 +104,9 @@ def _first_rows(text: str) -> Iterator[Header]:
 
 def _frames(body: str, header: Header, decimal: str) -> Iterator[Any]:
     """With one column more than the header, which shows any cell that has no name."""
-    import pandas as pd
-
     width = len(header.names) + 1
     # The line of delimiters keeps pandas from taking a wide first row's first cells for an index.
     source = io.BytesIO(f"{header.delimiter * (width - 1)}\n{body}".encode())
-    is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)  # without being asked
-    exactly: dict[str, Any] = {} if is_exact else {"float_precision": "round_trip"}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             yield from pd.read_csv(
@@ -122,7 +119,6 @@ def _frames(body: str, header: Header, decimal: str) -> Iterator[Any]:
                 skip_blank_lines=False,
                 low_memory=False,
                 chunksize=max(_CHUNK_CELLS // width, 2),
-                **exactly,
             )
     except pd.errors.ParserError as error:
         if wide := re.search(r"fields in line (\d+)", str(error)):

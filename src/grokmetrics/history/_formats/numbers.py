@@ -2,10 +2,9 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, override
 
 import numpy as np
-from typing_extensions import override
 
 from grokmetrics.history._columns import Steps, as_floats
 from grokmetrics.history._table import Table, TableBuilder
@@ -67,7 +66,7 @@ class CellReader(TableBuilder):
     def add_values(self, name: str, rows: Steps, values: list[Any]) -> None:
         try:
             super().add_values(name, rows, values)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self.add_cells(name, rows, [v if isinstance(v, str) else json.dumps(v) for v in values])
 
     def add_cells(self, name: str, rows: Steps, cells: list[str]) -> None:
@@ -94,5 +93,5 @@ class CellReader(TableBuilder):
             return parse(cell, self.decimal)
         try:
             return np.array(json.loads(cell), np.float64)
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             return None
