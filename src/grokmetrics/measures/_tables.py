@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 class _Swap(NamedTuple):
-    """Two rows, inputs that use them, the same with them swapped, and some that use neither."""
+    """Rows to reverse, inputs that use them, the same with them reversed, and some that do not."""
 
     rows: list[int]
     inputs: Tensor
@@ -79,7 +79,8 @@ def _swaps(task: Task, operand: int, size: int) -> list[_Swap]:
     for first in range(min(_SWAPS, size - 1)):
         rows = [first * size // _SWAPS % (size - 1), size - 1]
         if (layout := task.layout) is None:
-            inputs = task.test.inputs[:32]
+            # Nearly all of them, since two inputs that it ignores would change nothing.
+            rows, inputs = list(range(first, size)), task.test.inputs[:32]
             swapped = inputs.clone()
             swapped[:, rows] = inputs[:, rows[::-1]]
             swaps.append(_Swap(rows, inputs, swapped, None))
