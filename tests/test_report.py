@@ -43,7 +43,7 @@ def test_findings_and_names_of_a_sweep():
         == "Memorized by step 100 and generalized at step 5,000, a delay of 4,900 steps."
     )
     assert report.summary == (
-        "1 of 2 runs reached 95% test accuracy, at step 5,000. The advice is to stop 1: 1 hopeless."
+        "1 of 2 runs reached 95% test accuracy, at step 5,000. The advice is to stop 1 as hopeless."
     )
     assert report.answers[1].answer == "yes"
 
@@ -215,7 +215,7 @@ def test_the_advice_is_in_sight_and_tells_done_from_hopeless(visit, width):
     drawn = page.evaluate("document.getElementById('compare-first-chart').data")
     interval, date = layout(page, "compare-first-chart")["shapes"]
     assert (interval["x0"], date["x0"], interval["x1"]) == (low, step, high)
-    assert page.inner_text("#summary").endswith("The advice is to stop 1: 1 hopeless.")
+    assert page.inner_text("#summary").endswith("The advice is to stop 1 as hopeless.")
     assert next(trace["x"] for trace in drawn if trace.get("meta") == "events") == [100, 2500]
 
 

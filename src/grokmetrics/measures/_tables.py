@@ -104,15 +104,18 @@ class _Trial:
         self._intact = [(self._outputs(each.inputs), self._outputs(each.swapped)) for each in swaps]
 
     def is_table(self, table: EmbeddingTable, ids: tuple[int, ...]) -> bool:
+        """A swap of inputs that the model ignores shows nothing either way."""
+        has_shown = False
         for swap, (before, wanted) in zip(self._swaps, self._intact, strict=True):
             kept = self._comparable(before, [ids[row] for row in swap.rows])
             error, change = (
                 each[:, kept].norm()
                 for each in (self._after(table, swap, swap.inputs) - wanted, before - wanted)
             )
-            if not (change > 0 and error < 0.05 * change + 1e-6 * wanted[:, kept].norm()):
+            if change != 0 and not error < 0.05 * change + 1e-6 * wanted[:, kept].norm():
                 return False
-        return True
+            has_shown |= bool(change > 0)
+        return has_shown
 
     def why_none(self, tables: dict[tuple[str, int, tuple[int, ...]], EmbeddingTable]) -> str:
         if all(torch.equal(*both) for both in self._intact):

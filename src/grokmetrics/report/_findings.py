@@ -65,8 +65,8 @@ def summary(outcomes: Collection[Outcome]) -> str:
 def _to_stop(outcomes: Collection[Outcome]) -> str:
     verdicts = Counter(each.advice.verdict for each in outcomes)
     lost = {each: verdicts[each] for each in _LOST if verdicts[each]}
-    kinds = ", ".join(f"{count} {verdict}" for verdict, count in lost.items())
-    return f" The advice is to stop {sum(lost.values())}: {kinds}." if lost else ""
+    kinds = " and ".join(f"{count} as {verdict}" for verdict, count in lost.items())
+    return f" The advice is to stop {kinds}." if lost else ""
 
 
 def ablations(history: History) -> dict[str, tuple[int, AblationCurve]]:

@@ -33,7 +33,7 @@ function drawPhases(axes, cells) {
   const heat = { type: "heatmap", z, colorscale: SHADES, showscale: false, xgap: 2, ygap: 2, hoverinfo: "skip" };
   const size = Math.min(12, byId("sweep-phases").clientWidth / (5 * axes[0].ticks.length));
   const annotations = cells.map(({ at: [x, y], median, label }) => ({
-    x, y, text: label.replace("\n", "<br>"), showarrow: false, font: { size, color: median === null ? theme("ink") : "#000" },
+    x, y, text: label.replace("\n", "<br>"), showarrow: false, font: { size: label.includes("\n") ? 0.8 * size : size, color: median === null ? theme("ink") : "#000" },
   }));
   draw("sweep-phases", [heat], { xaxis: settingAxis(axes[0]), yaxis: settingAxis(axes[1]), annotations },
     "The median step of generalization. Memo.: only memorized. Partial: over halfway there. A cell that was given up says at which step.");
