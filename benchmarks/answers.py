@@ -111,7 +111,8 @@ def main() -> None:
     for p in (113, 307, 499):
         task = gm.modular_addition(p)
         ours, plain = trained(p, task)
-        ablation(p, task, ours, plain)
+        if p < 400:  # past that, the exact curve that checks it takes too long
+            ablation(p, task, ours, plain)
         diagnosis(p, task, "the plain MLP", plain)
         diagnosis(p, task, "our MLP", ours)
     task, ours, plain = transformers(97)

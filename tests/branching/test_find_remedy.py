@@ -236,6 +236,8 @@ def test_mistakes_in_the_call_are_errors():
     ]:
         with pytest.raises(ValueError, match=message):
             gm.find_remedy(*arguments, **QUIET, **options)
+    with torch.inference_mode(), pytest.raises(RuntimeError, match="outside it"):
+        gm.find_remedy(model, optimizer, TASK)
 
 
 def test_the_advice_and_the_report_point_to_it_for_a_hopeless_or_slow_run_alone():

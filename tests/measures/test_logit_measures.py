@@ -157,3 +157,8 @@ def test_circularity_is_taken_in_the_tasks_order(kind):
     for basis in ("plain", task.basis):
         table = gm.EmbeddingTable("embed.weight", 13, basis=basis)
         assert gm.measures.clock_or_pizza(model, table, task).circularity == pytest.approx(1)
+
+
+def test_a_basis_beside_a_model_is_refused_by_name():
+    with pytest.raises(TypeError, match="basis is given beside a model"):
+        measures.restricted_loss(gm.EmbeddingMLP(7), gm.modular_addition(7), basis="log")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any, Self
 
+import torch
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
@@ -34,6 +35,10 @@ class Learner:
         cls, model: nn.Module, optimizer: Optimizer, scheduler: LRScheduler | None
     ) -> Self:
         """A copy of the user's own, through which nothing can reach theirs."""
+        if torch.is_inference_mode_enabled():
+            raise RuntimeError(
+                "No copy can train under torch.inference_mode. Call this outside it."
+            )
         _check_owner("optimizer", optimizer, model)
         if scheduler is not None:
             _check_scheduler(scheduler, optimizer)

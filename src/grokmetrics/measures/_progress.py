@@ -149,6 +149,10 @@ def _asked(
     arguments: tuple[Any, ...], options: dict[str, Any], usual_set: str
 ) -> tuple[Split, Iterable[int]]:
     if isinstance(arguments[0] if arguments else options.get("model"), nn.Module):
+        if unknown := options.keys() - {"model", "task", "frequencies", "on"}:
+            raise TypeError(
+                f"{min(unknown)} is given beside a model, whose task decides it. Leave it out."
+            )
         options.setdefault("on", usual_set)
         return _of_a_model(*arguments, **options)
     return _of_logits(*arguments, **options)
