@@ -17,15 +17,16 @@ from grokmetrics.history import Floats, History
 
 # Each is a multiple of the usual rate, and the share by which a step shrinks the weights. The
 # first is seldom the fastest, but it rescues the most runs if it is given time.
-FIRST_TRIALS = ((5, 0.005), (10, 0.012), (5, 0.012), (2.5, 0.005), (10, 0.025))
+_HARSHER, _MILDER = ((5, 0.012), (10, 0.025)), ((2.5, 0.005),)
+FIRST_TRIALS = ((5, 0.005), (10, 0.012), *_HARSHER, *_MILDER)
 _STRETCHES = 25  # in the budget
 _FINALISTS = 3
 # Factors on the rate and on the decay.
-_TIGHTER, _LOOSER, _STEADIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75)
+_TIGHTER, _LOOSER, _STEADIER, _LIVELIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75), (1.5, 2.0)
 _ADJUSTMENTS, _ADJUSTMENTS_NEAR = 2, 4  # after which a trial that stands still is given up
 _STILL = 0.04  # a gain of score in one stretch
 _WIPED_OUT, _NEAR = 0.03, 0.75  # progress, in training and on the test set
-_PERFECT = 0.99
+_COMFORTABLE, _PERFECT = 0.9, 0.99  # progress in training
 _GOAL_SCORE = 2
 
 
@@ -62,9 +63,10 @@ class Search:
 
     def run(self) -> None:
         random_state, optimizer = randomness.get_state(), self._parent.optimizer
-        for wanted in (None, *(Prescription.of(optimizer, *each) for each in FIRST_TRIALS)):
-            if not self._is_over():
+        for pair in (None, *FIRST_TRIALS):
+            if not self._is_over() and not self._is_pointless(pair):
                 randomness.set_state(random_state)
+                wanted = pair and Prescription.of(optimizer, *pair)
                 self.candidates.append(
                     Candidate(self.bench, self._parent.copy(), wanted, self.start)
                 )
@@ -80,6 +82,15 @@ class Search:
     @property
     def _fallback(self) -> Candidate | None:
         return next((each for each in self.candidates[1:2] if each.learner is not None), None)
+
+    def _is_pointless(self, pair: tuple[float, float] | None) -> bool:
+        """A run that fits under the fallback needs no milder trial, and any other no harsher."""
+        if pair is None or self._fallback is None:
+            return False
+        return pair in (_MILDER if self._fits(self._fallback) else _HARSHER)
+
+    def _fits(self, candidate: Candidate) -> bool:
+        return bool(self._lately(candidate)[0].max() >= _COMFORTABLE)
 
     def _follow(self, candidate: Candidate) -> None:
         """Until it is lost, or it will be slow to tell, so that the others get their turn."""
@@ -105,8 +116,10 @@ class Search:
         if gain * stretches / 2 >= max(_GOAL_SCORE - score, 0.1):
             return None
         fit = self._lately(candidate)[0].min()
-        if self._is_near(candidate):  # one that does not fit throughout is held back by its noise
-            return _TIGHTER if fit >= _PERFECT else _STEADIER
+        if self._is_near(candidate):
+            # Its noise holds it back, unless it fits throughout or has been calmed twice running.
+            is_calm = fit >= _PERFECT or [*later.values()][-2:] == [_STEADIER] * 2
+            return _LIVELIER if is_calm else _STEADIER
         if fit >= ACCURACY_GOAL:
             return _TIGHTER
         # Struggling to fit is no fault in one that still improves.
@@ -123,11 +136,13 @@ class Search:
     def _must_yield(self, candidate: Candidate, factors: tuple[float, float] | None) -> bool:
         """Whether its steps are better spent on the fallback."""
         fallback = self._fallback
-        if fallback is None or fallback is candidate or self._is_near(candidate):
+        if fallback is None or fallback is candidate:
             return False
         is_behind = self._merit(candidate) < self._merit(fallback)
-        has_had_its_half = self.spent - fallback.steps >= self._budget / 2
-        return has_had_its_half or (is_behind and factors == _LOOSER)
+        if self.spent - fallback.steps >= self._budget / 2:
+            return is_behind or self._gain(candidate) < _STILL
+        # Loosened, it would only come to be like the fallback.
+        return factors == _LOOSER and (is_behind or self._fits(fallback))
 
     def _is_near(self, candidate: Candidate) -> bool:
         return bool(self._lately(candidate)[1].mean() >= _NEAR)

@@ -49,7 +49,10 @@ class Candidate:
         self.prescription, self.history = prescription, History(start)
         self.steps, self.error = 0, ""
         self._bench, self._random_state = bench, randomness.get_state()
-        self._batches = batches(bench.train, bench.batch_size, bench.seed, bench.after)
+        # An epoch's last few examples would be a jolt, at the rates that are tried.
+        size = min(bench.batch_size or 0, len(bench.train.labels))
+        stream = batches(bench.train, bench.batch_size, bench.seed, bench.after)
+        self._batches = (each for each in stream if 2 * len(each.labels) >= size)
         self.learner: Learner | None = learner
         learner.apply(prescription)
 
