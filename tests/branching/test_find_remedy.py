@@ -168,9 +168,8 @@ def test_memory_holds_only_the_trials_that_are_alive(monkeypatch):
 
     counts = []
     gc.collect()
-    watched(monkeypatch, on_step, budget=12)
-    assert max(counts) == 6  # the user's, the parent, three finalists and the one on trial
-    assert counts[-1] <= 5
+    found = watched(monkeypatch, on_step, budget=12)
+    assert max(counts) - 2 == 3 < len(found.trials)  # besides the user's and the parent
 
 
 @pytest.mark.parametrize(

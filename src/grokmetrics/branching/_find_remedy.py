@@ -41,10 +41,10 @@ def find_remedy(
 ) -> Remedy:
     """Searches for a learning rate and a weight decay under which a stuck run generalizes.
 
-    Copies of the run get a short trial under five pairs of rate and decay, and one unchanged. The
-    best three get a second, and are then followed in turn. When one stalls, its decay is raised if
-    it only memorizes, and cut if it no longer fits. Near the goal, its rate is cut. All of that is
-    judged on one half of the test set, and the result is reported on the other.
+    Copies of the run get a short trial under up to four pairs of rate and decay, and one unchanged.
+    Three get a second, and are then followed in turn. When one stalls, its decay is raised if it
+    only memorizes, and its rate is cut near the goal. All of that is judged on one half of the test
+    set, and the result is reported on the other.
 
     Your model, optimizer and random state are left as they are. Ctrl-C returns what it has.
 
@@ -74,8 +74,8 @@ def find_remedy(
         >>> from grokmetrics import EmbeddingMLP, modular_addition
         >>> model, task = EmbeddingMLP(11), modular_addition(11, train_fraction=0.1)
         >>> remedy = find_remedy(model, torch.optim.AdamW(model.parameters()), task, budget=50)
-        >>> remedy.step, len(remedy.trials)
-        (None, 6)
+        >>> remedy.step, remedy.trials[0].name
+        (None, 'no change')
     """
     budget, every = checks.integer("budget", budget, 1), checks.integer("every", every, 1)
     if (criterion := criterion_of(criterion)).sustain != 1:
