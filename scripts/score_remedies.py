@@ -120,7 +120,8 @@ def report(results: gm.SweepResults, budget: int) -> str:
     count, can_be, by_search, _, by_fixed, *_ = scores(stuck, budget)
     return (
         f"of {count} stuck MLPs and transformers, {can_be} could be rescued by a fixed change of "
-        f"rate and decay. `find_remedy` rescued {by_search}, and the best single change {by_fixed}"
+        f"rate and decay. `find_remedy` rescued {by_search.split()[0]} of those, and the best "
+        f"single change {by_fixed.split()[0]}"
     )
 
 
