@@ -21,23 +21,14 @@ PAGES = [
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if BLOCK.search(p.read_text())
 ]
-LONG_PAGES = (
-    "tutorial",
-    "remedies",
-    "transformers",
-    "forecast",
-    "trace",
-    "optimizers",
-    "sweeps",
-    "diagnosis",
-)
+PAGES_IN_CI = ("README", "tracking", "training", "sharing", "logs")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(p, id=p.stem, marks=[pytest.mark.full_length] * (p.stem in LONG_PAGES))
+        pytest.param(p, id=p.stem, marks=[pytest.mark.full_length] * (p.stem not in PAGES_IN_CI))
         for p in PAGES
     ],
 )

@@ -200,7 +200,7 @@ def test_a_harmless_edit_is_not_refused(stored, edit):
     assert second == fresh
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @settings(max_examples=20)
 @given(names=st.sets(st.sampled_from([*EDITS, *HARMLESS]), max_size=3))
 def test_any_edits_give_a_fresh_run_or_a_refusal(stored, names):
@@ -208,7 +208,7 @@ def test_any_edits_give_a_fresh_run_or_a_refusal(stored, names):
     assert second == fresh or "another" in second
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_another_process_describes_it_alike(tmp_path):
     write(tmp_path, [])
     code = "import runpy; [runpy.run_path('script.py', dict(KIND=k, STORE=k), '__main__') for k in ('checkpoint', 'sweep')]"  # noqa: E501

@@ -21,7 +21,7 @@ def only(history, *names):
     return gm.History({n: row[n] for n in ("step", *names)} for row in history)
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.parametrize(
     "names",
     [
@@ -67,7 +67,7 @@ def test_no_single_reading_kills_a_run(run):
     assert not gm.stopping_advice(dip, budget=10_000).stop
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_run_without_decay_is_hopeless_and_gets_no_forecast():
     task, model = gm.modular_addition(39), gm.EmbeddingMLP(39)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)

@@ -97,7 +97,7 @@ def test_the_note_on_too_few_seeds_agrees_with_their_number():
     assert summary.note.endswith("only 4 of these 10 ran until the first generalized")
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_comparisons_words_interval_and_p_value_agree_where_steps_tie():
     draw, verdicts = np.random.default_rng(0), set()
     for _ in range(25):
@@ -110,7 +110,7 @@ def test_a_comparisons_words_interval_and_p_value_agree_where_steps_tie():
     assert verdicts >= {(True, True), (False, False)}
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_stopping_one_side_early_makes_no_false_positives():
     def stopped_if_hopeless(steps):
         given_up = GrokkingTimes(0, None, None, 2500, forgone_until=10_000)
@@ -131,7 +131,7 @@ def test_paired_without_censoring_is_wilcoxons_test():
     assert (found.low, found.high) == pytest.approx((walsh[5], walsh[-6]))  # the table's T is 5
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.parametrize(("ratio", "end"), [(1, 4000), (0.7, np.inf), (0.5, 4000)])
 def test_the_paired_interval_covers_where_seeds_differ_more_than_conditions(ratio, end):
     draw, found = np.random.default_rng(0), []

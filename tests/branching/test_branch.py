@@ -213,7 +213,7 @@ def test_branches_run_in_other_processes_and_work_with_the_plots_and_the_report(
     assert gm.plot.time_to_grok(found, "change").get_xlabel() == "change"
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_sweep_trains_each_parent_once_and_stores_its_branches(tmp_path):
     log, flag = tmp_path / "parents", tmp_path / "mended"
 

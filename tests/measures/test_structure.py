@@ -122,7 +122,7 @@ def test_each_measure_can_be_tracked():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_the_fast_curve_is_near_the_exact_one():
     task, model = (
         gm.modular_addition(101, train_fraction=0.5),

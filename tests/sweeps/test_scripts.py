@@ -122,7 +122,7 @@ def test_a_run_that_cannot_be_sent_says_why():
         gm.sweep(run, [{}], workers=1, progress=False)
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_the_docs_give_each_gpu_one_worker(tmp_path):
     page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text()
     snippet = re.search(r"## On several GPUs.*?```python\n(.*?)```", page, re.DOTALL)[1]
@@ -156,7 +156,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_a_scripts_lazy_imports_are_sent_and_described(tmp_path):
     def run(script, config):
         (tmp_path / "study.py").write_text(script)

@@ -278,7 +278,7 @@ def test_no_text_of_a_variable_is_stored(tmp_path, monkeypatch):
     assert not any("hunter2" in path.read_text() for path in tmp_path.iterdir())
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_workers_run_as_a_direct_call_would_or_refuse(tmp_path):
     (tmp_path / "config.py").write_text(
         "import threading\nLR, LOCK, CACHE = 0.001, threading.Lock(), {}\n"

@@ -117,7 +117,7 @@ def resumable(
     )
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.parametrize("die_at", [7, 27])
 def test_a_killed_run_resumes_bit_for_bit(tmp_path, die_at):
     here = Path(__file__).parent
