@@ -139,7 +139,7 @@ def test_a_network_that_generalizes_gets_the_same_diagnosis(kind, setting):
     assert found.kept + found.dropped == pytest.approx(expected.kept + expected.dropped, abs=0.03)
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.parametrize("kind", [OnCuda, OnMps])
 def test_a_transformer_gets_the_same_diagnosis_on_a_device(kind):
     model, task = zoo.trained("fused and tied, divide", "grokked")

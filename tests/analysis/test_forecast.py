@@ -45,6 +45,7 @@ def test_a_real_run_is_forecast_and_never_stopped_whatever_it_logs(run, names):
     assert gm.forecast(history)[:3] == (done, done, done)
 
 
+@pytest.mark.full_length
 def test_the_logging_interval_and_the_unit_of_steps_hardly_matter(run):
     step = gm.forecast(run.until(2000)).step
     coarse = gm.History(row for row in run.until(2000) if row["step"] % 200 == 0)
@@ -56,6 +57,7 @@ def test_the_logging_interval_and_the_unit_of_steps_hardly_matter(run):
     assert gm.forecast(tenfold).step == 10 * step
 
 
+@pytest.mark.full_length
 def test_no_single_reading_kills_a_run(run):
     for step in range(500, gm.grokking_times(run).generalized, 250):
         spoiled = run.until(step)
@@ -114,6 +116,7 @@ def test_a_run_that_never_fitted_and_stands_still_gets_no_date(train, test):
     assert "never fitted" in found.reason
 
 
+@pytest.mark.full_length
 def test_on_a_run_unlike_those_that_it_knows_it_widens_and_then_declines(run):
     def distorted(by):
         rows = run.until(2000)

@@ -22,7 +22,7 @@ def text(found):
     return " ".join(str(found).split())
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 @pytest.mark.parametrize("operation", ["add", "divide", lambda a, b: 2 * a + 3 * b])
 def test_a_grokked_network_is_explained_and_left_as_it_was(operation):
     task = gm.modular_task(operation, 31, train_fraction=0.7)

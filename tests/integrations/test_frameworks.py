@@ -396,6 +396,7 @@ def test_two_optimizers_make_one_step(tmp_path):
     assert frozen.steps[-1] == 12  # a tenth of 120 batches
 
 
+@pytest.mark.full_length
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.parametrize("package", ["lightning", "pytorch_lightning"])
 def test_rows_come_back_from_forked_processes(tmp_path, package):

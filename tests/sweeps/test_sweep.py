@@ -40,7 +40,7 @@ def in_threads(run, settings, **options):
         return gm.sweep(run, settings, executor=threads, progress=False, **options)
 
 
-@pytest.mark.slow
+@pytest.mark.full_length
 def test_results_do_not_depend_on_workers_and_a_crash_costs_no_other_run(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     run, state = notebook(TRAINING), torch.get_rng_state()

@@ -71,6 +71,8 @@ class Search:
                     Candidate(self.bench, self._parent.copy(), wanted, self.start)
                 )
                 self._advance(self.candidates[-1])
+                while pair is None and self._is_arriving(self.candidates[0]):
+                    self._advance(self.candidates[0])
                 self._keep_the_best()
         for finalist in self._keep_the_best():
             self._advance(finalist)
@@ -82,6 +84,13 @@ class Search:
     @property
     def _fallback(self) -> Candidate | None:
         return next((each for each in self.candidates[1:2] if each.learner is not None), None)
+
+    def _is_arriving(self, control: Candidate) -> bool:
+        """A run that is about to generalize as it is must not be told to change."""
+        if control.learner is None or self._is_over():
+            return False
+        is_near = self._lately(control)[1][-1] >= _NEAR
+        return bool(is_near and self._gain(control) >= _STILL)
 
     def _is_pointless(self, pair: tuple[float, float] | None) -> bool:
         """A run that fits under the fallback needs no milder trial, and any other no harsher."""
