@@ -14,8 +14,8 @@ from torch import nn
 import grokmetrics as gm
 
 STEPS = 1_500  # that each run has had when it is called stuck
-RUNS = {"tuning": 18, "held-out": 121}
-SEEN = 85  # the first of the second draw, which were looked at while the search was designed
+RUNS = {"tuning": 18, "held-out": 157}
+SEEN = 121  # the first of the second draw, which were looked at while the search was designed
 SIZES = {
     "tuning": {"modular": [31, 41], "group": ["S4", "D16"], "parity": [30], "digits": [800]},
     "held-out": {"modular": [37, 43], "group": ["A5", "D18"], "parity": [35, 40], "digits": [900]},

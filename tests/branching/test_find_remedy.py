@@ -122,9 +122,9 @@ class Watched(torch.optim.AdamW):
         super().step()
 
 
-def watched(monkeypatch, on_step, budget=100):
+def watched(monkeypatch, on_step, budget=100, model=None):
     monkeypatch.setattr(Watched, "on_step", on_step, raising=False)
-    model = small_mlp(23)
+    model = model or small_mlp(23)
     return gm.find_remedy(model, Watched(model.parameters()), TASK, budget=budget, **QUIET)
 
 
@@ -168,8 +168,8 @@ def test_memory_holds_only_the_trials_that_are_alive(monkeypatch):
 
     counts = []
     gc.collect()
-    found = watched(monkeypatch, on_step, budget=12)
-    assert max(counts) - 2 == 3 < len(found.trials)  # besides the user's and the parent
+    found = watched(monkeypatch, on_step, budget=12, model=stuck()[0])
+    assert max(counts) - 2 == 4 < len(found.trials)  # besides the user's and the parent
 
 
 @pytest.mark.parametrize(
@@ -203,6 +203,22 @@ def test_every_optimizer_shrinks_its_weights_as_prescribed_and_is_adjusted_on_ti
     second = Prescription.of(pasted, 5, 0.002)
     second.adjusted(copy.deepcopy(pasted), 999, 1, 1)(None, pasted)
     assert steps(pasted, 200) / reached == pytest.approx(0.998**200, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ((2e-3, 1e-3), (5e-3, 5e-3)),
+        ((1e-4, 1e-3), (5e-4, 5e-3)),
+        ((0, 1e-3), (0, 5e-3)),
+        ((1e-4, 0), (5e-3, 0)),
+    ],
+)
+def test_the_rate_is_that_of_the_group_with_most_weights_and_slower_ones_stay_so(own, expected):
+    few, most = ({"params": [torch.ones(n, requires_grad=True)]} for n in (1, 9))
+    optimizer = torch.optim.AdamW([few | {"lr": own[0]}, most | {"lr": own[1]}])
+    Prescription.of(optimizer, 5, 0.005)(None, optimizer)
+    assert tuple(group["lr"] for group in optimizer.param_groups) == expected
 
 
 @pytest.mark.slow

@@ -60,13 +60,16 @@ class Prescription:
         """With `pace` times the usual rate, and weights that lose `shrinkage` in each step.
 
         Adam's steps are as large as its rate in any network, so it has a usual rate. For another
-        optimizer, that is the user's own.
+        optimizer, that is the user's own. Both are for the group that holds the most weights,
+        and a group that was slower than it stays so.
         """
         groups, innermost = optimizer.param_groups, layers(optimizer)[-1]
         own = [float(group.get("initial_lr", group["lr"])) for group in groups]
         is_adam = isinstance(innermost, Adam | AdamW)
-        lr = pace * (_ADAMS_USUAL_RATE if is_adam or not max(own) else max(own))
-        rates = tuple(_rounded(lr * (each / max(own) if max(own) else 1)) for each in own)
+        sizes = [sum(weight.numel() for weight in group["params"]) for group in groups]
+        *_, main = max((rate > 0, size, rate) for rate, size in zip(own, sizes, strict=True))
+        lr = pace * (_ADAMS_USUAL_RATE if is_adam or not main else main)
+        rates = tuple(_rounded(lr * (min(each / main, 1) if main else 1)) for each in own)
 
         key = decay_key(optimizer) if "weight_decay" in optimizer.defaults else None
         is_unwrapped = key == "weight_decay"

@@ -17,12 +17,13 @@ from grokmetrics.history import Floats, History
 
 # Each is a multiple of the usual rate, and the share by which a step shrinks the weights. The
 # first is seldom the fastest, but it rescues the most runs if it is given time.
-_HARSHER, _MILDER = ((5, 0.012), (10, 0.025)), ((2.5, 0.005),)
-FIRST_TRIALS = ((5, 0.005), (10, 0.012), *_HARSHER, *_MILDER)
+_HARSHER, _MILDER = ((10, 0.012), (5, 0.012), (10, 0.025)), ((2.5, 0.005),)
+FIRST_TRIALS = ((5, 0.005), *_HARSHER, *_MILDER)
 _STRETCHES = 25  # in the budget
 _FINALISTS = 3
 # Factors on the rate and on the decay.
-_TIGHTER, _LOOSER, _STEADIER, _LIVELIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75), (1.5, 2.0)
+_TIGHTER, _LOOSER, _STEADIER, _LIVELIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75), (2.0, 1.0)
+_AS_IT_IS = (1.0, 1.0)
 _ADJUSTMENTS, _ADJUSTMENTS_NEAR = 2, 4  # after which a trial that stands still is given up
 _STILL = 0.04  # a gain of score in one stretch
 _WIPED_OUT, _NEAR = 0.03, 0.75  # progress, in training and on the test set
@@ -108,7 +109,8 @@ class Search:
             if self._must_yield(candidate, factors) or (factors and self._is_lost(candidate)):
                 candidate.drop()
                 return
-            is_left_alone = candidate is self._fallback and not self._is_near(candidate)
+            is_spared = candidate is self._fallback and not self._is_near(candidate)
+            is_left_alone = is_spared or factors == _AS_IT_IS
             if factors and not is_left_alone:
                 candidate.adjust(*factors)
             self._advance(candidate)
@@ -124,15 +126,16 @@ class Search:
         score = candidate.score(candidate.steps - self._stretch, candidate.steps)
         if gain * stretches / 2 >= max(_GOAL_SCORE - score, 0.1):
             return None
-        fit = self._lately(candidate)[0].min()
         if self._is_near(candidate):
             # Its noise holds it back, unless it fits throughout or has been calmed twice running.
+            fit = self._lately(candidate, stretches=3)[0].min()
             is_calm = fit >= _PERFECT or [*later.values()][-2:] == [_STEADIER] * 2
             return _LIVELIER if is_calm else _STEADIER
-        if fit >= ACCURACY_GOAL:
+        if self._lately(candidate)[0].min() >= ACCURACY_GOAL:
             return _TIGHTER
-        # Struggling to fit is no fault in one that still improves.
-        return _LOOSER if gain < _STILL else None
+        if gain >= _STILL:  # struggling to fit is no fault in one that still improves
+            return None
+        return _AS_IT_IS if self._fits(candidate) else _LOOSER
 
     def _is_lost(self, candidate: Candidate) -> bool:
         if candidate.prescription is None:  # the control is never adjusted
@@ -160,10 +163,10 @@ class Search:
         now, before = candidate.steps, candidate.steps - self._stretch
         return candidate.score(before, now) - candidate.score(before - self._stretch, before)
 
-    def _lately(self, candidate: Candidate) -> tuple[Floats, Floats]:
-        """Its progress in its last stretch, from its lowest test score: in training and test."""
+    def _lately(self, candidate: Candidate, stretches: int = 1) -> tuple[Floats, Floats]:
+        """Its progress in its last stretches, from its lowest test score: in training and test."""
         train, test = self.bench.curves(candidate.history)
-        is_late = test.steps > test.steps[-1] - self._stretch
+        is_late = test.steps > test.steps[-1] - stretches * self._stretch
         return np.ones(1) if train is None else train.progress[is_late], test.progress[is_late]
 
     def _advance(self, candidate: Candidate) -> None:
