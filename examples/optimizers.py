@@ -21,7 +21,7 @@ CANDIDATES = {
 TUNING_SEED = 100
 
 
-class Both(torch.optim.AdamW):
+class MuonBesideAdamW(torch.optim.AdamW):
     """Muon for the layers' matrices, and AdamW for the embedding and the biases."""
 
     def __init__(self, model: gm.EmbeddingMLP, lr: float) -> None:
@@ -37,7 +37,7 @@ class Both(torch.optim.AdamW):
 
 def optimizer_for(method: str, value: float, model: gm.EmbeddingMLP) -> torch.optim.Optimizer:
     if method == "Muon":
-        return Both(model, value)
+        return MuonBesideAdamW(model, value)
     lr = value if method == "orthogonal gradients" else 1e-3
     adam = torch.optim.Adam(model.parameters(), lr, (0.9, 0.98), fused=True)
     if method == "orthogonal gradients":

@@ -1,7 +1,6 @@
 """Nanda's transformer at p=113: its three phases, and the paper's decay and ablation tests."""
 
 import argparse
-import itertools
 import tempfile
 from pathlib import Path
 
@@ -30,9 +29,11 @@ def run(weight_decay: float, steps: int, device: str, seed: int = 0) -> gm.Histo
     warm_up = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(step / 10, 1))
 
     with tempfile.TemporaryDirectory() as folder:
-        files = (f"{folder}/step_{min(step, steps)}.pt" for step in itertools.count(0, EVERY))
-        saving = {"saved": lambda model: torch.save(model.state_dict(), next(files))}
-        tracker = gm.Tracker(model, embedding=TABLE, measures=saving, every=EVERY)
+
+        def save(row: dict) -> None:
+            torch.save(model.state_dict(), f"{folder}/step_{row['step']}.pt")
+
+        tracker = gm.Tracker(model, embedding=TABLE, every=EVERY, loggers=[save])
         options = {"scheduler": warm_up, "tracker": tracker, "cuda_graph": on_gpu}
         gm.train(model, optimizer, task, steps=steps, loss="cross_entropy64", **options)
 
@@ -45,8 +46,8 @@ def run(weight_decay: float, steps: int, device: str, seed: int = 0) -> gm.Histo
         }
         replayed = gm.replay(folder, model, measures=progress)
 
-    curve = gm.ablation_curve(model, TABLE, *task.train)
-    tracker.measure(steps, key_frequencies=len(key), train_ablation=curve)
+        curve = gm.ablation_curve(model, TABLE, *task.train)
+        tracker.measure(steps, key_frequencies=len(key), train_ablation=curve)
     pairs = zip(replayed, tracker.history, strict=True)
     return gm.History(later | row for later, row in pairs)
 

@@ -87,7 +87,7 @@ def test_a_graph_replays_the_same_run(kind, wrap):
 
 @pytest.mark.parametrize("cuda_graph", [False, True])
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
-def test_nothing_synchronises_between_measurements(kind, wrap, cuda_graph):
+def test_nothing_synchronizes_between_measurements(kind, wrap, cuda_graph):
     model = network(kind)
     optimizer = wrap(adam(model))
 

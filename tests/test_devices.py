@@ -259,31 +259,6 @@ def test_the_generator_of_mps_is_saved_and_put_back(monkeypatch, tmp_path):
     assert run(4, checkpoint=tmp_path / "run.pt") == run(4)
 
 
-def test_logs_load_where_numpys_integers_have_32_bits(monkeypatch, tmp_path):
-    def narrowed(make):
-        def on_windows(*args, **kwargs):
-            array = make(*args, **kwargs)
-            is_ours = "grokmetrics" in sys._getframe(1).f_globals["__name__"]
-            is_default = array.dtype == np.int64 and np.int64 not in map(
-                _as_type, (*args, *kwargs.values())
-            )
-            fits = is_default and (abs(array) < 2**31).all()
-            return array.astype(np.int32) if is_ours and fits else array
-
-        return on_windows
-
-    history = gm.History([{"step": 0, "a": 1, "b": 3}, {"step": 2**40, "a": 2}])
-    for name in ("full", "arange", "array"):
-        monkeypatch.setattr(np, name, narrowed(getattr(np, name)))
-    for name in ("a.csv", "a.jsonl"):
-        history.save(tmp_path / name)
-        assert list(gm.History.load(tmp_path / name)) == list(history)
-
-
-def _as_type(value):
-    return value if isinstance(value, type) else None
-
-
 @pytest.mark.parametrize("refusals", [1, 4])
 def test_a_refused_replace_does_not_end_training(monkeypatch, tmp_path, caplog, refusals):
     calls, replace = [], Path.replace

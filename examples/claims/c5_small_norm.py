@@ -30,14 +30,14 @@ def compare(runs: lab.Runs) -> list[Line]:
         Line(f"Norm {n}: test accuracy at 8,000", paper.get(n, ""), at(runs[name], "test_accuracy"))
         for n, name in ((n, f"norm {n}") for n in [55, *(n for n in NORMS if n != 55)])
     ]
-    penalised = [
+    penalized = [
         Line(f"{name}: step of 95% test accuracy", "", when(runs[name]))
         for name in runs
         if name.startswith("L2")
     ]
     return [
         held[0],
-        *penalised,
+        *penalized,
         Line("Decay 1: step of 95% test accuracy", "8,200", when(runs["decay 1"])),
         Line("Decay 3: norm at 500", "54", at(runs["decay 3"], "weight_norm", 500)),
         Line("Decay 3: test accuracy at 500", "0.0", at(runs["decay 3"], "test_accuracy", 500)),

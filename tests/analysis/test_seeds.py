@@ -28,7 +28,7 @@ def test_the_medians_interval_covers_or_says_too_few(seeds):
         assert np.mean([each.low <= 5000 <= each.high for each in summaries]) >= 0.95
 
 
-def test_kaplan_meier_matches_the_leukaemia_trial():
+def test_kaplan_meier_matches_the_leukemia_trial():
     # Freireich et al. (1963), 6-MP arm: median 23 weeks, with a log-log interval from 13.
     events, censored = (
         [6, 6, 6, 7, 10, 13, 16, 22, 23],

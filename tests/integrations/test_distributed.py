@@ -43,7 +43,7 @@ def run(wrapper, parallelize=lambda model: model, share=slice(None), **options):
     return tracker.history
 
 
-def one_rank(rank, folder, chosen):
+def one_rank(rank, folder):
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
 
@@ -62,8 +62,7 @@ def one_rank(rank, folder, chosen):
         "fsdp": shard,
     }
     logged = []
-    for strategy in chosen:
-        parallelize = strategies[strategy]
+    for strategy, parallelize in strategies.items():
         for wrapper in WRAPPERS:
             name = f"{folder}/{strategy}-{wrapper}"
             history = run(
@@ -74,7 +73,7 @@ def one_rank(rank, folder, chosen):
                 loggers=[logged.append],
             )
             history.save(f"{name}-{rank}.csv")
-    assert len(logged) == (6 * len(chosen) if rank == 0 else 0)
+    assert len(logged) == (6 * len(strategies) if rank == 0 else 0)
 
     layer = nn.Linear(1, 2, bias=False)
     layer.weight.data = torch.tensor([[3.0], [4.0]])
@@ -87,10 +86,9 @@ def one_rank(rank, folder, chosen):
 
 
 def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
-    chosen = ["ddp", "fsdp"]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
     ranks = [
-        subprocess.Popen([sys.executable, __file__, str(r), tmp_path, *chosen], env=environment)
+        subprocess.Popen([sys.executable, __file__, str(r), tmp_path], env=environment)
         for r in (0, 1)
     ]
     try:
@@ -100,7 +98,7 @@ def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
             rank.kill()
     for wrapper in WRAPPERS:
         expected = [pytest.approx(row, rel=1e-4) for row in run(wrapper)]
-        for strategy in chosen:
+        for strategy in ("ddp", "fsdp"):
             for file in ("0", "1", "log0"):
                 assert (
                     list(gm.History.load(tmp_path / f"{strategy}-{wrapper}-{file}.csv")) == expected
@@ -109,4 +107,4 @@ def test_every_rank_matches_a_single_process_and_one_writes(tmp_path):
 
 
 if __name__ == "__main__":
-    one_rank(int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    one_rank(int(sys.argv[1]), Path(sys.argv[2]))

@@ -1,9 +1,7 @@
 """The wrappers and callbacks under the real Lightning, Hugging Face Trainer and accelerate."""
 
-import os
 import subprocess
 import sys
-from inspect import signature
 
 import pytest
 import torch
@@ -26,10 +24,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 TASK, TABLE = gm.modular_addition(11), gm.EmbeddingTable("net.embed.weight", 11)
 TRAIN, TEST = (StackDataset(inputs=x, labels=y) for x, y in (TASK.train, TASK.test))
 BATCH, CLIP = 6, 0.5  # eight batches, and with accumulation four updates, to an epoch
-# Lightning has taken this since 2.6.
-WEIGHTS_ONLY = (
-    {"weights_only": True} if "weights_only" in signature(L.Trainer.fit).parameters else {}
-)
 WRAPPERS = {
     "decoupled": lambda o: gm.DecoupledDecay(o, 0.5),
     "l2": lambda o: gm.L2Penalty(o, 0.5),
@@ -42,8 +36,6 @@ WRAPPERS = {
 @pytest.fixture(autouse=True)
 def fresh_accelerate_state():
     yield
-    # transformers 4 leaves this set after a bf16 run, and a later float32 one would obey it.
-    os.environ.pop("ACCELERATE_MIXED_PRECISION", None)
     accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
 
 
@@ -105,7 +97,7 @@ def fit_lightning(module, folder, steps=8, ckpt_path=None, **options):
         DataLoader(TRAIN, BATCH),
         DataLoader(TEST, 100),
         ckpt_path=ckpt_path,
-        **WEIGHTS_ONLY,
+        weights_only=True,
     )
     return trainer
 
@@ -275,7 +267,7 @@ def test_rows_from_before_training_survive_a_trainers_resume(tmp_path):
 def test_validating_an_earlier_checkpoint_leaves_the_log_alone(tmp_path):
     tracker, trainer = tracked_lightning(tmp_path)
     trainer.validate(
-        tracker.model, DataLoader(TEST, 100), ckpt_path=tmp_path / "step=4.ckpt", **WEIGHTS_ONLY
+        tracker.model, DataLoader(TEST, 100), ckpt_path=tmp_path / "step=4.ckpt", weights_only=True
     )
     assert tracker.history.steps[-1] == gm.History.load(tmp_path / "log.csv").steps[-1] == 8
 

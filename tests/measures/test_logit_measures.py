@@ -116,7 +116,7 @@ class Ideal(nn.Module):
 
 
 @pytest.mark.parametrize("kind", ["clock", "pizza"])
-def test_ideal_algorithms_are_recognised(kind):
+def test_ideal_algorithms_are_recognized(kind):
     result = measures.clock_or_pizza(Ideal(kind), gm.EmbeddingTable("embed.weight", 23))
     assert (result.name, result.accuracy) == (kind, 1)
     assert result.circularity == pytest.approx(1)

@@ -133,7 +133,7 @@ def test_a_hook_on_the_hidden_layer_sees_and_can_replace_its_output():
     assert_close(seen[0], plain_mlp(model)[:3](INPUTS))
 
 
-def test_initialisation_gives_the_papers_starting_figures():
+def test_initialization_gives_the_papers_starting_figures():
     torch.manual_seed(0)
     model = gm.EmbeddingMLP()
     assert gm.weight_norm(model) == pytest.approx(87.9, abs=0.05)

@@ -63,18 +63,16 @@ def run(seed, steps=4, **options):
     draws = [noise, norm.rvs(), torch.rand((), generator=default_generator).item()]
     flags = [
         torch.is_deterministic_algorithms_warn_only_enabled(), cudnn.benchmark, "HOME" in environ,
-        torch.backends.cuda.matmul.fp32_precision == "tf32" if NEW_TF32 else cudnn.allow_tf32,
+        torch.backends.cuda.matmul.fp32_precision == "tf32",
     ]
     history.append(steps, draws=draws, flags=flags)
     return history
 
-NEW_TF32 = hasattr(torch.backends, "fp32_precision")
 if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.use_deterministic_algorithms(True, warn_only=True)
     cudnn.benchmark = True
-    if NEW_TF32:
-        torch.backends.cuda.matmul.fp32_precision = "tf32"
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
     swept = gm.sweep(run, gm.grid(seed=range(args.seeds)), directory="sweep", workers=1)
     runs = {
         "swept": swept.histories,

@@ -72,7 +72,7 @@ class TableBuilder:
     def add_rows(self, rows: Iterable[Mapping[str, Any]], first: int = 1) -> None:
         remaining = iter(rows)
         while chunk := list(islice(remaining, CHUNK_ROWS)):
-            numbers = np.arange(first, first + len(chunk), dtype=np.int64)
+            numbers = np.arange(first, first + len(chunk))
             first += len(chunk)
             layouts = dict.fromkeys(map(tuple, chunk))
             for name in dict.fromkeys(chain.from_iterable(layouts)):

@@ -38,7 +38,7 @@ def read_record(path: Path) -> dict[str, Any]:
             }
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is damaged ({error}). Delete it to run it again.") from None
-    raise ValueError(f"{path} has format {record['format']}. Upgrade grokmetrics to read it.")
+    raise ValueError(f"{path} has format {record['format']!r}. Upgrade grokmetrics to read it.")
 
 
 def _as_run(part: dict[str, Any]) -> Run:

@@ -44,7 +44,7 @@ def parse(text: str, renames: Mapping[str, str]) -> Table:
     builder = numbers.CellReader("Line", numbers.decimal_mark(body, header.delimiter))
     first_line = header.last_line  # that of the line which `_frames` puts in front
     for frame in _frames(body, header, builder.decimal):
-        lines = first_line + np.arange(len(frame), dtype=np.int64)
+        lines = first_line + np.arange(len(frame))
         first_line += len(frame)
         is_numeric = all(each.kind in "fiu" for each in frame.dtypes)
         columns = (
