@@ -10,7 +10,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 from experiment import paper_run
 
@@ -136,6 +135,8 @@ def main(claim: ModuleType) -> None:
 
 
 def panels(count: int, rows: int = 1) -> tuple:
+    import matplotlib.pyplot as plt
+
     figure, axes = plt.subplots(
         rows, count, figsize=(4.1 * count, 3.2 * rows), layout="constrained"
     )

@@ -67,6 +67,7 @@ class Prescription:
         own = [float(group.get("initial_lr", group["lr"])) for group in groups]
         is_adam = isinstance(innermost, Adam | AdamW)
         sizes = [sum(weight.numel() for weight in group["params"]) for group in groups]
+        # A group with a rate of 0 is frozen, and sets no rate however large it is.
         *_, main = max((rate > 0, size, rate) for rate, size in zip(own, sizes, strict=True))
         lr = pace * (_ADAMS_USUAL_RATE if is_adam or not main else main)
         rates = tuple(_rounded(lr * (min(each / main, 1) if main else 1)) for each in own)

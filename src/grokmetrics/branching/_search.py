@@ -23,7 +23,7 @@ _STRETCHES = 25  # in the budget
 _FINALISTS = 3
 # Factors on the rate and on the decay.
 _TIGHTER, _LOOSER, _STEADIER, _LIVELIER = (1.0, 1.5), (0.75, 0.5), (0.5, 0.75), (2.0, 1.0)
-_AS_IT_IS = (1.0, 1.0)
+_AS_IT_IS = (1.0, 1.0)  # it has stalled, so it gives up its turn, but nothing is changed
 _ADJUSTMENTS, _ADJUSTMENTS_NEAR = 2, 4  # after which a trial that stands still is given up
 _STILL = 0.04  # a gain of score in one stretch
 _WIPED_OUT, _NEAR = 0.03, 0.75  # progress, in training and on the test set
