@@ -99,6 +99,18 @@ def test_a_run_that_needs_no_change_is_told_so():
     assert (done.step, done.spent, done.change) == (0, 0, None)
 
 
+def test_no_change_is_advised_where_the_run_creeps_past_the_goal_by_itself():
+    torch.manual_seed(0)
+    task = gm.Task(*((x, x.sum(1, keepdim=True)) for x in torch.randn(800, 4).split(400)))
+    model = nn.Linear(4, 1)
+    nn.init.zeros_(model.weight), nn.init.zeros_(model.bias)
+    criterion = gm.Criterion(0.75 * gm.evaluate(model, *task.test).loss, test="test_loss")
+    optimizer = torch.optim.Adam(model.parameters(), 1.5e-3)
+    found = gm.find_remedy(model, optimizer, task, criterion=criterion, **QUIET)
+    assert [trial.name for trial in found.trials] == ["no change"]
+    assert str(found).startswith("No change is needed")
+
+
 def test_the_users_run_goes_on_as_if_nothing_had_happened():
     def run(is_searched):
         torch.manual_seed(0), random.seed(0)

@@ -91,7 +91,8 @@ class Search:
         if control.learner is None or self._is_over():
             return False
         is_near = self._lately(control)[1][-1] >= _NEAR
-        return bool(is_near and self._gain(control) >= _STILL)
+        is_there = self.bench.curves(control.history)[1].reached[-1]
+        return bool(is_there or (is_near and self._gain(control) >= _STILL))
 
     def _is_pointless(self, pair: tuple[float, float] | None) -> bool:
         """A run that fits under the fallback needs no milder trial, and any other no harsher."""
