@@ -20,6 +20,7 @@ LOOKS = np.array([1, 0.85])  # the moments that are looked at, as shares of the 
 
 _LEAST_CHANCE = 0.25
 _TOO_STRANGE = 4
+_UNDER_WAY = 0.2  # progress on the test set
 
 
 class Outlook(NamedTuple):
@@ -85,11 +86,23 @@ def has_diverged(history: History) -> bool:
     return False
 
 
+def gives_no_warning(test: Curve) -> str:
+    """Why flat outputs mean little, if they do. Sparse parity's progress shows in the weights."""
+    if not test.is_accuracy or test.start <= 0.4:
+        return ""
+    return (
+        f"{test.words} looks like that of two classes, where a run can generalize without warning"
+    )
+
+
 def _standstill(signals: dict[str, Signal], train: Curve | None, test: Curve) -> str:
     if train is not None and crossing(train, 1) is None and all(map(_has_stalled, (train, test))):
         level = train.show(train.values[-1])
         return f"it has never fitted its training set, and {train.words} has stalled at {level}"
     now = test.steps[-1:].astype(float)
+    progress = Signal(test.steps, test.progress).levels(now)[0, 0]
+    if progress < _UNDER_WAY and (why := gives_no_warning(test)):
+        return f"{why}; {_evidence(signals, test)}"
     if all(np.ptp(signals[name].levels(now)) < 0.01 for name in signals.keys() & TEST_SIGNALS):
         return _evidence(signals, test)
     return ""

@@ -7,7 +7,13 @@ import numpy as np
 from grokmetrics._support import checks
 from grokmetrics.analysis._future.estimate import constants
 from grokmetrics.analysis._future.forecast import STRANGE
-from grokmetrics.analysis._future.outlook import Outlook, has_diverged, odds, outlook_of
+from grokmetrics.analysis._future.outlook import (
+    Outlook,
+    gives_no_warning,
+    has_diverged,
+    odds,
+    outlook_of,
+)
 from grokmetrics.analysis._future.signals import Signal
 from grokmetrics.analysis._past.times import times_in
 from grokmetrics.criterion import Criterion, Curve, criterion_of, if_present, is_current
@@ -123,17 +129,11 @@ def is_promising(test: Curve, at: Floats) -> np.ndarray:
     return np.asarray(is_climbing | (levels[:, :4].max(1) >= 0.75 * test.goal_progress))
 
 
-def _has_two_classes(test: Curve) -> bool:
-    """As in sparse parity, whose progress shows in the weights and not in the outputs."""
-    return test.is_accuracy and test.start > 0.4
-
-
 def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -> Advice:
     estimate, by_then = outlook.estimate, f"of generalizing by step {horizon:,}"
     bar = float(constants()["hopeless"])
     is_unlikely = may_stop and estimate.chance_by(GRACE * horizon).max() < bar
-    if is_unlikely and _has_two_classes(test):
-        why = "with two classes, a run can generalize without warning"
+    if is_unlikely and (why := gives_no_warning(test)):
         return _advice("keep going", f"{why}; {outlook.evidence}", is_slow=True)
     if is_unlikely and not is_promising(test, estimate.at[:1])[0]:
         chance = f"under a {np.ceil(100 * bar):.0f}% chance {by_then}"
