@@ -57,11 +57,13 @@ def test_parity_is_not_stopped_on_the_plateau_that_it_leaves_without_warning():
     assert not any(gm.stopping_advice(run.until(step), budget=10_000).stop for step in steps)
 
 
-def test_parity_gets_no_date_while_it_is_at_chance():
+def test_parity_is_promised_nothing_while_it_is_at_chance():
     early = [run.until(step) for run in runs("parity") for step in (300, 1000)]
     flat = [each for each in early if each["test_accuracy"].max() < 0.55]
     assert len(flat) > 50
-    assert not any(gm.forecast(each).step for each in flat)
+    told = [f"{gm.forecast(each)} {gm.stopping_advice(each, budget=10_000)}" for each in flat]
+    assert not any(re.search("It should|at all is|Keep going: its chance", each) for each in told)
+    assert any(each.startswith("If it generalizes") for each in told)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from grokmetrics.criterion import Criterion, criterion_of
 from grokmetrics.history import History, Runs, named_runs
 
 STRANGE = "its curves are unlike those of the runs that the forecast knows"
-_DOUBT = "The chance that it does so"
+_DOUBTS = _UNLIKELY, _UNKNOWN = "The chance that it does so", "Whether it will cannot be told yet"
 
 
 class Forecast(NamedTuple):
@@ -35,9 +35,8 @@ class Forecast(NamedTuple):
         if self.step is None or self.low == self.high:
             return self.reason
         interval = f"80% interval: {self.low:,} to {self.high:,}"
-        opening = (
-            "If it generalizes, that will be" if _DOUBT in self.reason else "It should generalize"
-        )
+        is_in_doubt = self.reason.startswith(_DOUBTS)
+        opening = "If it generalizes, that will be" if is_in_doubt else "It should generalize"
         return f"{opening} near step {self.step:,} ({interval}). {self.reason}"
 
 
@@ -100,8 +99,10 @@ def _dated(outlook: Outlook, now: int, note: str = "") -> Forecast:
         why = f"its chance of generalizing by {horizon} is {chance}; {outlook.evidence}"
         return _no_date(f"No date is in sight: {why}.{note}")
     reason = f"{outlook.evidence[0].upper()}{outlook.evidence[1:]}.{note}"
-    if outlook.chance < 0.8:
-        reason = f"{_DOUBT} by {horizon} at all is {chance}. {reason}"
+    if outlook.blindness:
+        reason = f"{_UNKNOWN}: {outlook.blindness}. {reason}"
+    elif outlook.chance < 0.8:
+        reason = f"{_UNLIKELY} by {horizon} at all is {chance}. {reason}"
     if outlook.estimate.strangeness[0] > 1.5:
         reason += f" The interval is widened, since {STRANGE}."
     low, step, high = (_rounded(outlook.estimate.quantile(level)[0]) for level in (0.1, 0.5, 0.9))

@@ -28,12 +28,14 @@ class Outlook(NamedTuple):
 
     Attributes:
         standstill: Why it has no date whatever the estimate says, if it has none.
+        blindness: Why the estimate's chance is not to be quoted, if it is not.
     """
 
     signals: dict[str, Signal]
     estimate: Estimate
     evidence: str
     standstill: str
+    blindness: str
 
     @property
     def horizon(self) -> int:
@@ -68,7 +70,10 @@ def outlook_of(
         return f"it needs {MIN_ROWS} rows of {test.words}, spread over the run"
     at = test.steps[-1] * LOOKS
     found = estimate(features(signals, at), at, constants())
-    return Outlook(signals, found, _evidence(signals, test), _standstill(signals, train, test))
+    is_under_way = Signal(test.steps, test.progress).levels(at)[0, 0] >= _UNDER_WAY
+    blindness = "" if is_under_way else gives_no_warning(test)
+    standstill = _standstill(signals, train, test)
+    return Outlook(signals, found, _evidence(signals, test), standstill, blindness)
 
 
 def odds(chance: float) -> str:
@@ -100,9 +105,6 @@ def _standstill(signals: dict[str, Signal], train: Curve | None, test: Curve) ->
         level = train.show(train.values[-1])
         return f"it has never fitted its training set, and {train.words} has stalled at {level}"
     now = test.steps[-1:].astype(float)
-    progress = Signal(test.steps, test.progress).levels(now)[0, 0]
-    if progress < _UNDER_WAY and (why := gives_no_warning(test)):
-        return f"{why}; {_evidence(signals, test)}"
     if all(np.ptp(signals[name].levels(now)) < 0.01 for name in signals.keys() & TEST_SIGNALS):
         return _evidence(signals, test)
     return ""

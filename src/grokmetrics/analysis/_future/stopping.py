@@ -144,9 +144,9 @@ def _by_chance(outlook: Outlook, test: Curve, horizon: int, *, may_stop: bool) -
         )
     chance = estimate.chance_by(horizon)[0]
     doubt = ", which is not sure enough to stop on" * bool(chance < 0.05)
-    why = f"its chance {by_then} is {odds(chance)}{doubt}; {outlook.evidence}"
+    why = outlook.blindness or f"its chance {by_then} is {odds(chance)}{doubt}"
     is_slow = may_stop and (chance < 0.5 or estimate.quantile(0.5)[0] > estimate.at[0] + _LONG_WAIT)
-    return _advice("keep going", why, is_slow=bool(is_slow))
+    return _advice("keep going", f"{why}; {outlook.evidence}", is_slow=bool(is_slow))
 
 
 def _advice(verdict: Verdict, why: str, *, is_slow: bool = False) -> Advice:
