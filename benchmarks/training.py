@@ -1,5 +1,6 @@
 """`train` with its default tracking, per step, against loops that log nothing. One thread."""
 
+import copy
 import re
 import sys
 from collections import Counter
@@ -90,6 +91,19 @@ def transformer() -> None:
         speedup("… without oneDNN", plain, unaided)
 
 
+def memorized() -> None:
+    """One model and one AdamW on both sides, so that only the subnormal gradients differ."""
+    torch.manual_seed(0)
+    task, model = gm.modular_addition(59), plain_mlp(59)
+    optimizer = torch.optim.AdamW(model.parameters(), **RECIPE | {"weight_decay": 0}, fused=True)
+    gm.train(model, optimizer, task, steps=6_000, progress=False)
+    plain, fast = seconds(
+        lambda: plain_loop(copy.deepcopy(model), *task.train, 50),
+        lambda: ours(copy.deepcopy(model), task, 50, fused=None),
+    )
+    speedup("`train` on the plain MLP, after 6,000 steps without decay", plain / 50, fast / 50)
+
+
 def profile(p: int) -> None:
     """Where a step's time goes, by the profiler, which itself slows the small operations."""
     model, task, shares = gm.EmbeddingMLP(p), gm.modular_addition(p), Counter()
@@ -120,6 +134,7 @@ def main() -> None:
         row(work, duration(products), duration(step), result)
     private_kernels()
     transformer()
+    memorized()
 
     task, model = gm.modular_addition(59), gm.EmbeddingMLP(59)
     ours(model, task, 10_000)

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from grokmetrics._support import randomness
 from grokmetrics.branching._learner import Learner
@@ -67,12 +68,9 @@ class Candidate:
         assert self.learner is not None
         model, optimizer = self.learner.model, self.learner.optimizer
         readout = Readout(model, self._bench.objective)
-
-        def loss_on(batch: Examples) -> Tensor:
-            return readout.loss(readout(batch.inputs, model), batch.labels)
-
+        forward, scheduler = partial(readout, forward=model), self.learner.scheduler
         randomness.set_state(self._random_state)
-        update = updater(model, loss_on, optimizer, self.learner.scheduler, cuda_graph=False)
+        update = updater(model, forward, readout.loss, optimizer, scheduler, cuda_graph=False)
         try:
             for _ in range(steps):
                 self.steps += 1

@@ -76,11 +76,11 @@ def train_stacked(
     examples = {name: _side_by_side([each[name] for each in separate]) for name in separate[0]}
     table = declared_table(models[0], tasks[0])
 
-    def loss_on(batch: Examples) -> Tensor:
+    def total_loss(outputs: Tensor, labels: Tensor) -> Tensor:
         # The sum of the models' means gives each the gradient that it would have alone.
-        return stack.losses(stack(batch.inputs), batch.labels).sum()
+        return stack.losses(outputs, labels).sum()
 
-    update = updater(models[0], loss_on, optimizer, None, cuda_graph=cuda_graph)
+    update = updater(models[0], stack, total_loss, optimizer, None, cuda_graph=cuda_graph)
     rows: dict[int, dict[str, Tensor]] = {}
     with Progress(0, steps, show=progress) as bar:
         for step in range(steps + 1):

@@ -1,8 +1,9 @@
 """The one training loop."""
 
 from collections.abc import Collection
+from functools import partial
 
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -104,13 +105,11 @@ def train(
     with randomness.preserved(), evaluating(scoring.model):
         scoring(examples["train"].inputs[:2])
 
-    def loss_on(batch: Examples) -> Tensor:
-        return training.loss(training(batch.inputs, model), batch.labels)
-
     def scores() -> dict[str, float]:
         return scores_of(scoring, examples)
 
-    update = updater(model, loss_on, optimizer, scheduler, cuda_graph=cuda_graph)
+    forward = partial(training, forward=model)
+    update = updater(model, forward, training.loss, optimizer, scheduler, cuda_graph=cuda_graph)
     arguments: dict[str, object] = {"data": examples, "loss": data.loss or "cross_entropy"}
     arguments |= {"batch_size": batch_size, "seed": seed, "position": scoring.position}
     arguments |= {"after": after} if checks.integer("after", after, 0) else {}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
@@ -14,21 +15,25 @@ from grokmetrics.optim import layers
 from grokmetrics.tasks import Examples
 from grokmetrics.training._cuda_graph import check_can_be_replayed, graphed
 
+_NEAR_UNDERFLOW, _LOST = 1e-34, 1e-15
+
 
 def updater(
     model: nn.Module,
-    loss_on: Callable[[Examples], Tensor],
+    forward: Callable[[Tensor], Tensor],
+    loss: Callable[[Tensor, Tensor], Tensor],
     optimizer: Optimizer,
     scheduler: LRScheduler | None,
     *,
     cuda_graph: bool,
 ) -> Callable[[Examples], None]:
-    """A function that takes one step down a batch's loss."""
+    """A function that takes one step down `loss(forward(inputs), labels)`."""
     if isinstance(scheduler, ReduceLROnPlateau):
         raise TypeError("scheduler is ReduceLROnPlateau, which needs a metric. Use your own loop.")
 
     argument = inspect.signature(type(optimizer).step).parameters.get("closure")
     needs_closure = argument is not None and argument.default is argument.empty
+    loss_on = _batch_loss(forward, loss)
 
     def descend(batch: Examples) -> None:
         def closure() -> Any:
@@ -57,6 +62,27 @@ def updater(
             scheduler.step()
 
     return update
+
+
+def _batch_loss(
+    forward: Callable[[Tensor], Tensor], loss: Callable[[Tensor, Tensor], Tensor]
+) -> Callable[[Examples], Tensor]:
+    def loss_on(batch: Examples) -> Tensor:
+        outputs = forward(batch.inputs)
+        if outputs.is_cpu and outputs.dtype == torch.float32 and outputs.grad_fn is not None:
+            outputs.register_hook(_without_subnormals)
+        return loss(outputs, batch.labels)
+
+    return loss_on
+
+
+def _without_subnormals(gradient: Tensor) -> Tensor:
+    """Drops the terms that are near underflow, if they are also lost beside the largest.
+
+    A network that has memorized gives many wrong classes such a gradient, and Intel's processors
+    then take over ten times as long on a product.
+    """
+    return F.hardshrink(gradient, min(_NEAR_UNDERFLOW, _LOST * gradient.amax().item()))
 
 
 def _with_fresh_casts(
