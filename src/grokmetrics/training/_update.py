@@ -16,6 +16,7 @@ from grokmetrics.tasks import Examples
 from grokmetrics.training._cuda_graph import check_can_be_replayed, graphed
 
 _NEAR_UNDERFLOW, _LOST = 1e-34, 1e-15
+_WIDE_SPREAD = 87  # of logits, past which float32's exponential underflows
 
 
 def updater(
@@ -69,11 +70,19 @@ def _batch_loss(
 ) -> Callable[[Examples], Tensor]:
     def loss_on(batch: Examples) -> Tensor:
         outputs = forward(batch.inputs)
-        if outputs.is_cpu and outputs.dtype == torch.float32 and outputs.grad_fn is not None:
+        if _could_underflow(outputs):
             outputs.register_hook(_without_subnormals)
         return loss(outputs, batch.labels)
 
     return loss_on
+
+
+def _could_underflow(logits: Tensor) -> bool:
+    """Asked first, since the hook would add a twentieth to a small network's step."""
+    if not logits.is_cpu or logits.dtype != torch.float32 or logits.grad_fn is None:
+        return False
+    low, high = logits.detach().aminmax()
+    return high.item() - low.item() > _WIDE_SPREAD
 
 
 def _without_subnormals(gradient: Tensor) -> Tensor:
