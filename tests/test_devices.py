@@ -278,6 +278,7 @@ def test_a_refused_replace_does_not_end_training(monkeypatch, tmp_path, caplog, 
     assert os.listdir(tmp_path) == ["run.pt"]  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_the_next_save_removes_what_a_kill_left_and_nothing_else(tmp_path):
     code = "import os, sys, grokmetrics as gm; os.fsync = lambda _: os.kill(os.getpid(), 9); "
     code += "gm.History().save(sys.argv[1])"

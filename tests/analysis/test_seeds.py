@@ -63,6 +63,7 @@ def test_without_censoring_it_is_mann_whitney_and_hodges_lehmann():
     assert gm.compare_times(timed(second), timed(first)).ratio == pytest.approx(1 / found.ratio)
 
 
+@pytest.mark.slow
 def test_the_interval_covers_under_censoring():
     draws = 1000 * np.random.default_rng(0).lognormal(0, 0.4, (60, 2, 5))
     found = [gm.compare_times(timed(a, 2500), timed(2 * b, 2500)) for a, b in draws]

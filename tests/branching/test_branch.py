@@ -37,7 +37,7 @@ def parent(schedule=None, wrap=lambda optimizer: optimizer, steps=7):
     ("schedule", "wrap", "workers", "done"),
     [
         (None, gm.Grokfast, 1, 7),
-        ("lambda", gm.OrthogonalGradients, 2, 7),
+        pytest.param("lambda", gm.OrthogonalGradients, 2, 7, marks=pytest.mark.slow),
         ("cosine", lambda optimizer: optimizer, 1, 0),
         ("one cycle", lambda optimizer: optimizer, 1, 7),
     ],

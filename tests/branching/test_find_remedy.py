@@ -87,6 +87,7 @@ def test_it_claims_nothing_where_nothing_can_be_learned(flaw):
     assert found.spent <= 2000
 
 
+@pytest.mark.slow
 def test_a_run_that_needs_no_change_is_told_so():
     model, optimizer = stuck()
     remedy().change(model, optimizer)
@@ -174,6 +175,7 @@ def test_ctrl_c_returns_what_there_is(monkeypatch):
     assert "more training data" not in str(found)
 
 
+@pytest.mark.slow
 def test_memory_holds_only_the_trials_that_are_alive(monkeypatch):
     def on_step(optimizer):
         counts.append(sum(type(each) is Watched for each in gc.get_objects()))

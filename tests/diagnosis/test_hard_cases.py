@@ -101,6 +101,7 @@ PARTS = {
 
 
 @pytest.mark.parametrize("part", PARTS.values(), ids=PARTS)
+@pytest.mark.slow
 def test_some_of_the_pairs_give_the_same_components(part):
     model, keys = grokked()
     found = gm.diagnose(model, part(TASK))

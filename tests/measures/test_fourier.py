@@ -92,6 +92,7 @@ def test_share_grows_with_k_to_one(drawn):
 
 
 @given(matrices())
+@pytest.mark.slow
 def test_random_tables_match_the_chance_level(drawn):
     shape, k = drawn[0].shape, len(drawn[1])
     tables = torch.randn(

@@ -17,6 +17,7 @@ def largest_allocation(function):
 
 
 @pytest.mark.parametrize("fill", [torch.Tensor.normal_, lambda t: t.fill_(0.1)])
+@pytest.mark.slow
 def test_a_hundred_million_weights_match_float64(fill):
     weights = fill(torch.empty(100_000_003))
     exact = math.sqrt(sum(piece.double().square().sum().item() for piece in weights.split(10**6)))

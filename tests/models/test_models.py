@@ -104,6 +104,7 @@ def test_torch_func_and_forward_mode_work(twins):
 @pytest.mark.parametrize(
     "backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.full_length)]
 )
+@pytest.mark.slow
 def test_compiles_as_one_graph(twins, backend):
     model, plain = twins
     assert_close(gradients(torch.compile(model, backend=backend, fullgraph=True)), gradients(plain))

@@ -109,6 +109,7 @@ def test_a_study_sweeps_to_what_direct_calls_give_and_resumes_in_a_new_process(
     assert "args.lr was 0.01 and is 0.02" in study("3", "--lr", "0.02").stderr
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_be_sent_says_why():
     lock = threading.Lock()
 
