@@ -70,8 +70,9 @@ def outlook_of(
         return f"it needs {MIN_ROWS} rows of {test.words}, spread over the run"
     at = test.steps[-1] * LOOKS
     found = estimate(features(signals, at), at, constants())
-    is_under_way = Signal(test.steps, test.progress).levels(at)[0, 0] >= _UNDER_WAY
-    blindness = "" if is_under_way else gives_no_warning(test)
+    blindness = gives_no_warning(test)
+    if blindness and Signal(test.steps, test.progress).levels(at)[0, 0] >= _UNDER_WAY:
+        blindness = ""
     standstill = _standstill(signals, train, test)
     return Outlook(signals, found, _evidence(signals, test), standstill, blindness)
 
