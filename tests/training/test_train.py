@@ -64,12 +64,16 @@ def test_matches_a_plain_loop(loss, by_hand):
     [([0, -5, -95], True), ([0, -90, -95], False), ([0, -5, -60], False)],
 )
 def test_a_gradient_near_underflow_is_dropped_only_beside_a_far_larger_one(logits, is_dropped):
-    model, examples = nn.Linear(1, 3), (torch.zeros(2, 1), torch.tensor([0, 0]))
-    model.bias.data = torch.tensor(logits, dtype=torch.float32)
+    model, examples = nn.Linear(1, 4), (torch.zeros(2, 1), torch.tensor([0, 0]))
+    model.bias.data = torch.tensor([*logits, -200.0])  # so that the logits always spread widely
     (exact,) = torch.autograd.grad(F.cross_entropy(model(examples[0]), examples[1]), model.bias)
     assert exact[2] != 0
     train(model, torch.optim.SGD(model.parameters(), 0), gm.Task(examples, examples), steps=1)
-    assert model.bias.grad.tolist() == [*exact[:2].tolist(), 0 if is_dropped else exact[2].item()]
+    assert model.bias.grad.tolist() == [
+        *exact[:2].tolist(),
+        0 if is_dropped else exact[2].item(),
+        0,
+    ]
 
 
 def test_any_model_optimizer_and_data():
